@@ -1,0 +1,1 @@
+"""Declare a prior once; get fast, tail-accurate Numba kernels for any sampler."""

@@ -1,0 +1,1 @@
+"""Derived formulas to Python source."""

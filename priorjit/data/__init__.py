@@ -1,0 +1,1 @@
+"""Sample files, and densities estimated from samples."""

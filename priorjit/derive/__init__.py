@@ -1,0 +1,1 @@
+"""SymPy: quantiles, inverses, densities and derivatives, in stable forms."""

@@ -1,0 +1,1 @@
+"""Each family of distributions, defined once."""

@@ -1,0 +1,1 @@
+"""Syntax trees to a graph of draws and derived values, and the graph to steps."""

@@ -1,0 +1,1 @@
+"""Compiled priors: their tables, cache and threads."""
