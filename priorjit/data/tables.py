@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 _LINES_INSPECTED = 200
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 # A spreadsheet's #N/A or #DIV/0! is a bad value: as a comment, its row would vanish unseen.
 _BEFORE_COMMENT = re.compile(r'((?:"[^"]*"|[^"])*?)(?<![^\s\d])#(?!N/A|[A-Z/0]+[!?])')
 # Fortran writes 1.5D+03, and drops the letter before an exponent of three digits: 0.46-309.
@@ -117,12 +117,10 @@ class TextTable:
             full = len(cells) > max(self._numeric, default=0)
             if numbers and full and not self._has_text_for_a_number(cells):
                 break
-            if len(cells) != self._columns.stop:
-                damaged = not any(map(_is_text, cells))
-            elif len(cells) == 1:  # no neighbour shows whether this is a name or a bad value
-                damaged = not _is_text(cells[0]) or (index > filled[0] and bool(_BAD_VALUE.search(cells[0])))
+            if len(self._columns) == 1 and index > filled[0] and _BAD_VALUE.search(self._lines[index]):
+                damaged = True  # no neighbour shows whether this is a name or a bad value
             else:
-                damaged = numbers > 0
+                damaged = not any(map(_is_text, cells)) or (numbers > 0 and len(cells) == self._columns.stop)
             doubtful = index if damaged else None
         if doubtful is not None:
             raise self._bad_line(doubtful, "is neither a header of names nor a full row of numbers")
