@@ -1,0 +1,119 @@
+"""SymPy's view of the functions in `numerics`.
+
+Each has a definition in SymPy's own terms, from which its derivatives follow. It stays unexpanded
+in a formula, because the kernel's version is accurate where the definition would cancel or overflow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy as sp
+
+Expr = Any
+
+
+class Defined(sp.Function):
+    definition: Callable[..., Expr]
+
+    def _eval_is_extended_real(self) -> bool:
+        return True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        stand_ins = [sp.Dummy(real=True) for _ in self.args]
+        itself, meaning = self.func(*stand_ins), type(self).definition(*stand_ins)
+        if isinstance(meaning, sp.log):
+            # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
+            slope = sp.powsimp(meaning.args[0].diff(stand_ins[argindex - 1]) * sp.exp(-itself))
+        else:
+            slope = meaning.diff(stand_ins[argindex - 1]).subs(meaning, itself)
+        return slope.xreplace(dict(zip(stand_ins, self.args, strict=True)))
+
+
+def defined(
+    name: str, definition: Callable[..., Expr], at: dict[tuple[Expr, ...], Expr] | None = None
+) -> Any:
+    """A function that prints as `name`. `at` gives its value at special arguments."""
+    values = {sp.sympify(arguments): sp.S(value) for arguments, value in (at or {}).items()}
+    evaluate = classmethod(lambda cls, *arguments: values.get(sp.Tuple(*arguments)))
+    return type(name, (Defined,), {"definition": staticmethod(definition), "eval": evaluate})
+
+
+class where(sp.Function):
+    """A choice between two values. Unlike Piecewise, it is never folded or reasoned about."""
+
+    @classmethod
+    def eval(cls, condition: Expr, chosen: Expr, other: Expr) -> Expr:
+        if condition in (sp.true, sp.false) or chosen == other:
+            return chosen if condition == sp.true else other
+        return None
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return where(self.args[0], self.args[1].diff(symbol), self.args[2].diff(symbol))
+
+    def _eval_is_commutative(self) -> bool:
+        return True
+
+    def _eval_is_extended_real(self) -> bool:
+        return True
+
+
+class times(sp.Function):
+    """A product in which a zero first factor wins over an infinite second, as in 0 log 0."""
+
+    @classmethod
+    def eval(cls, factor: Expr, value: Expr) -> Expr:
+        return factor * value if factor.is_Number or value.is_Rational else None
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        factor, value = self.args
+        return times(factor.diff(symbol), value) + times(factor, value.diff(symbol))
+
+    def _eval_is_extended_real(self) -> bool:
+        return True
+
+
+oo = sp.oo
+grouped = defined("grouped", lambda x: x)  # brackets that SymPy may not reorder a sum across
+log1p = defined("log1p", lambda x: sp.log(1 + x), {(0,): 0, (-1,): -oo, (oo,): oo})
+expm1 = defined("expm1", lambda x: sp.exp(x) - 1, {(0,): 0, (-oo,): -1})
+log1mexp = defined("log1mexp", lambda x: sp.log(1 - sp.exp(x)), {(0,): -oo, (-oo,): 0})
+logaddexp = defined("logaddexp", lambda a, b: sp.log(sp.exp(a) + sp.exp(b)))
+log_near_one = defined("log_near_one", lambda x, excess: sp.log(x))
+maximum = defined("maximum", lambda x, floor: where(x < floor, floor, x))
+minimum = defined("minimum", lambda x, ceiling: where(x > ceiling, ceiling, x))
+floor = defined("floor", sp.floor)
+ceil = defined("ceil", sp.ceiling)
+sign = defined("sign", sp.sign)
+floor.fdiff = ceil.fdiff = sign.fdiff = lambda self, argindex=1: sp.S.Zero  # flat between their jumps
+
+ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2)
+log_ndtr = defined("log_ndtr", lambda z: sp.log(ndtr.definition(z)), {(oo,): 0, (-oo,): -oo})
+erfcx = defined("erfcx", lambda x: sp.exp(x**2) * sp.erfc(x))
+normal_quantile = defined("normal_quantile", lambda centred, tail: sp.sqrt(2) * sp.erfinv(2 * centred))
+normal_quantile_of_log = defined(
+    "normal_quantile_of_log", lambda x: sp.sqrt(2) * sp.erfinv(2 * sp.exp(x) - 1)
+)
+
+i0e = defined("i0e", lambda x: sp.besseli(0, x) * sp.exp(-x))
+i1e = defined("i1e", lambda x: sp.besseli(1, x) * sp.exp(-x))
+log_beta = defined("log_beta", lambda a, b: sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b))
+log_gamma_tail = defined(
+    "log_gamma_tail",
+    lambda a, x, side: sp.log(where(side < 0, sp.lowergamma(a, x), sp.uppergamma(a, x)) / sp.gamma(a)),
+)
+log_beta_tail = defined(
+    "log_beta_tail",
+    lambda a, b, x, y, side: sp.log(
+        where(side < 0, sp.betainc_regularized(a, b, 0, x), sp.betainc_regularized(b, a, 0, y))
+    ),
+)
+
+
+def spelled_out(expr: Expr) -> Expr:
+    """The expression in SymPy's own functions, for reading and for evaluation by mpmath."""
+    while expr.has(Defined):
+        expr = expr.replace(lambda e: isinstance(e, Defined), lambda e: type(e).definition(*e.args))
+    expr = expr.replace(times, lambda factor, value: factor * value)
+    return expr.replace(where, lambda condition, a, b: sp.Piecewise((a, condition), (b, True)))

@@ -1,0 +1,124 @@
+"""The gamma and beta functions and their incomplete forms, in logs.
+
+Importing this module binds SciPy's functions, as a cached kernel that calls them needs.
+"""
+
+from __future__ import annotations
+
+import math
+
+from priorjit.numerics.bindings import bind_scipy, from_scipy, special
+from priorjit.numerics.elementary import log, log1mexp, log1p, log_near_one, polynomial
+from priorjit.numerics.lanes import Real, any_lane, inlined, maximum, minimum, primitive, where
+from priorjit.numerics.tracing import patched
+
+bind_scipy()
+i0e, i1e, digamma = from_scipy("i0e"), from_scipy("i1e"), from_scipy("psi")
+_gammainc, _gammaincc, _betainc = from_scipy("gammainc"), from_scipy("gammaincc"), from_scipy("betainc")
+
+# fmt: off
+# Chebyshev fit of log(gamma(2 + t)) / t for |t| <= 1/2
+_LOG_GAMMA = (0.42278433509846713, 0.3224670334241132, -0.06735230105319563, 0.02058080842778338,
+              -0.007385551028935545, 0.002890510330865901, -0.0011927539009983087, 0.0005096695196526673,
+              -0.00022315497746292723, 9.945761692157133e-05, -4.4923727564247656e-05, 2.050601970174762e-05,
+              -9.45628851510172e-06, 4.3828545383846665e-06, -1.9743106888421067e-06, 9.242852225162277e-07,
+              -5.811277768921246e-07, 2.7475390051909663e-07)
+# fmt: on
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_STIRLING_FROM = 10.0
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+# A continued fraction takes about sqrt(shape) terms near the mean; SciPy has expansions for that.
+_LARGE_SHAPE = 500.0
+_CONVERGED, _MOST_TERMS = 4e-16, 2000
+
+
+def _stirling_remainder(x: Real) -> Real:
+    inverse = 1.0 / x
+    return inverse * polynomial(inverse * inverse, _STIRLING)
+
+
+@primitive(special("gammaln"))
+def log_gamma(x: Real) -> Real:
+    """For x >= 0."""
+    raised = where(x < 0.5, x * (x + 1.0), where(x < 1.5, x, 1.0))
+    t, lowered = where(x < 0.5, x, where(x < 1.5, x - 1.0, x - 2.0)), 1.0
+    for _ in range(8):
+        lowered, t = where(t > 0.5, lowered * (t + 1.0), lowered), where(t > 0.5, t - 1.0, t)
+    small = t * polynomial(t, _LOG_GAMMA) + log(lowered / raised)
+    return patched(
+        small, x >= _STIRLING_FROM, lambda: (x - 0.5) * log(x) - x + _HALF_LOG_TAU + _stirling_remainder(x)
+    )
+
+
+@primitive()
+def log_beta(a: Real, b: Real) -> Real:
+    short, long = minimum(a, b), maximum(a, b)
+    total = short + long
+    # Stirling's series gives log(gamma(long) / gamma(total)) without its cancellation.
+    ratio = short * (1.0 - log(total)) - (long - 0.5) * log1p(short / long)
+    ratio = ratio + _stirling_remainder(long) - _stirling_remainder(total)
+    return log_gamma(short) + where(long < _STIRLING_FROM, log_gamma(long) - log_gamma(total), ratio)
+
+
+@inlined
+def _continued_fraction(terms: Real, operands: Real, first: Real, wanted: Real) -> Real:
+    """1 / (first + a1 / (b1 + a2 / (b2 + ...))) by Steed's method, with `terms(k)` = (ak, bk)."""
+    inverse = 1.0 / first
+    change = total = inverse
+    for k in range(1, _MOST_TERMS):
+        numerator, denominator = terms(float(k), operands)
+        following = 1.0 / (denominator + numerator * inverse)
+        change = where(wanted, -numerator * inverse * following * change, 0.0)
+        total, inverse = total + change, following
+        wanted = abs(change) > _CONVERGED * abs(total)
+        if not any_lane(wanted):
+            break
+    return total
+
+
+@inlined
+def _gamma_terms(k: Real, operands: Real) -> tuple[Real, Real]:
+    a, x = operands
+    return k * (a - k), x - a + 1.0 + 2.0 * k
+
+
+@inlined
+def log_gamma_tail(a: Real, x: Real, side: Real) -> Real:
+    """The log of a Gamma(a) distribution's mass below x (side < 0) or above it (side > 0)."""
+    x = minimum(x, 1e300)
+    lower = x < maximum(a - 0.5, 0.0) + 1.0
+    central = (a > _LARGE_SHAPE) & ((x - a) * (x - a) < 400.0 * a)
+    series = term = 1.0 / a
+    wanted, k = lower & ~central, 0.0
+    while any_lane(wanted) and k < 1e5:
+        k += 1.0
+        term = where(wanted, term * x / (a + k), 0.0)
+        series = series + term
+        wanted = term > 0.25 * _CONVERGED * series
+    fraction = _continued_fraction(_gamma_terms, (a, x), x - a + 1.0, ~lower & ~central)
+    near = a * log(x) - x - log_gamma(a) + log(where(lower, series, fraction))
+    if any_lane(central):
+        near = where(central, log(where(lower, _gammainc(a, x), _gammaincc(a, x))), near)
+    return where(lower ^ (side > 0.0), near, log1mexp(near))
+
+
+@inlined
+def _beta_terms(k: Real, operands: Real) -> tuple[Real, Real]:
+    a, b, x, y = operands
+    before, after = a + 2.0 * k - 1.0, a + 2.0 * k + 1.0
+    numerator = (a + k - 1.0) * (a + b + k - 1.0) * k * (b - k) * x * x / (before * before)
+    return numerator, k + k * (b - k) * x / before + (a + k) * (a * y - b * x + 1.0 + k * (1.0 + y)) / after
+
+
+@inlined
+def log_beta_tail(a: Real, b: Real, x: Real, y: Real, side: Real) -> Real:
+    """The log of a Beta(a, b) distribution's mass below x (side < 0) or above it; y is 1 - x."""
+    lower = x * (b + 1.0) < y * (a + 1.0)
+    a, b, x, y = where(lower, a, b), where(lower, b, a), where(lower, x, y), where(lower, y, x)
+    offset = a * y - b * x
+    central = (minimum(a, b) > _LARGE_SHAPE) & (offset * offset * (a + b) < 400.0 * a * b)
+    fraction = _continued_fraction(_beta_terms, (a, b, x, y), a * (offset + 1.0) / (a + 1.0), ~central)
+    near = a * log_near_one(x, -y) + b * log_near_one(y, -x) - log_beta(a, b) + log(fraction)
+    if any_lane(central):
+        near = where(central, log(_betainc(a, b, x)), near)
+    return where(lower ^ (side > 0.0), near, log1mexp(near))

@@ -1,0 +1,173 @@
+"""Arithmetic that writes LLVM instructions as it runs, on one float or on a SIMD vector of them.
+
+A function written with these values is unrolled straight into its caller. That vectorises for
+certain, which a loop left to the optimiser does not, and costs no Numba compilation of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+WIDTH = 8
+FLOAT, INTEGER, FLAG, INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(32)
+
+
+def _binary(on_floats: str, on_integers: str, swap: bool = False) -> Callable[[Traced, Any], Traced]:
+    def method(self: Traced, other: Any) -> Traced:
+        left, right = aligned(other, self) if swap else aligned(self, other)
+        emit = getattr(self.builder, on_floats if left.element == FLOAT else on_integers)
+        return self.wrap(emit(left.value, right.value))
+
+    return method
+
+
+def _comparison(symbol: str) -> Callable[[Traced, Any], Any]:
+    def method(self: Traced, other: Any) -> Traced:
+        left, right = aligned(self, other)
+        if left.element != FLOAT:
+            return self.wrap(self.builder.icmp_signed(symbol, left.value, right.value))
+        compare = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
+        return self.wrap(compare(symbol, left.value, right.value))
+
+    return method
+
+
+class Traced:
+    """An LLVM value with Python's operators."""
+
+    __array_ufunc__ = None  # so that `numpy_float * traced` comes here
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
+        self.is_vector = isinstance(value.type, ir.VectorType)
+        self.element = value.type.element if self.is_vector else value.type
+
+    __add__, __radd__ = _binary("fadd", "add"), _binary("fadd", "add", swap=True)
+    __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", swap=True)
+    __mul__, __rmul__ = _binary("fmul", "mul"), _binary("fmul", "mul", swap=True)
+    __truediv__, __rtruediv__ = _binary("fdiv", ""), _binary("fdiv", "", swap=True)
+    __and__, __or__, __xor__ = _binary("", "and_"), _binary("", "or_"), _binary("", "xor")
+    __lshift__, __rshift__ = _binary("", "shl"), _binary("", "lshr")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ["<", "<=", ">", ">="])
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+
+    def __neg__(self) -> Traced:
+        return self.wrap(self.builder.fneg(self.value))
+
+    def __invert__(self) -> Traced:
+        return self ^ True
+
+    def __abs__(self) -> Traced:
+        return llvm("fabs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value has no truth value yet: use where()")
+
+    def wrap(self, value: ir.Value) -> Traced:
+        return Traced(self.builder, value)
+
+    def shaped(self, element: ir.Type) -> ir.Type:
+        return ir.VectorType(element, WIDTH) if self.is_vector else element
+
+    def bits(self) -> Traced:
+        return self.wrap(self.builder.bitcast(self.value, self.shaped(INTEGER)))
+
+    def from_bits(self) -> Traced:
+        return self.wrap(self.builder.bitcast(self.value, self.shaped(FLOAT)))
+
+    def spread(self) -> Traced:
+        """The same value in every lane."""
+        if self.is_vector:
+            return self
+        empty = ir.VectorType(self.element, WIDTH)(ir.Undefined)
+        first = self.wrap(self.builder.insert_element(empty, self.value, INDEX(0)))
+        return first.shuffle(first, [0] * WIDTH)
+
+    def shuffle(self, other: Traced, order: list[int]) -> Traced:
+        picks = ir.VectorType(INDEX, len(order))(order)
+        return self.wrap(self.builder.shuffle_vector(self.value, other.value, picks))
+
+    def lanes(self) -> list[Traced]:
+        if not self.is_vector:
+            return [self]
+        return [self.wrap(self.builder.extract_element(self.value, INDEX(i))) for i in range(WIDTH)]
+
+    def lane_bits(self) -> Traced:
+        """A mask as an integer with a bit for each lane."""
+        packed = self.builder.bitcast(self.value, ir.IntType(WIDTH if self.is_vector else 1))
+        return self.wrap(self.builder.zext(packed, INTEGER))
+
+
+def from_lanes(lanes: list[Traced]) -> Traced:
+    first = lanes[0]
+    if len(lanes) == 1:
+        return first
+    vector = ir.VectorType(first.element, WIDTH)(ir.Undefined)
+    for position, lane in enumerate(lanes):
+        vector = first.builder.insert_element(vector, lane.value, INDEX(position))
+    return first.wrap(vector)
+
+
+def aligned(*operands: Any) -> list[Traced]:
+    """The operands as traced values of one width; a Python number takes the type of its company."""
+    model = next(operand for operand in operands if isinstance(operand, Traced))
+    convert = float if model.element == FLOAT else int
+    traced = [v if isinstance(v, Traced) else model.wrap(model.element(convert(v))) for v in operands]
+    return [v.spread() for v in traced] if any(v.is_vector for v in traced) else traced
+
+
+def call(name: str, *operands: Traced) -> Traced:
+    """A call of an external function that returns the type of its first argument."""
+    first = operands[0]
+    signature = ir.FunctionType(first.value.type, [operand.value.type for operand in operands])
+    function = cgutils.get_or_insert_function(first.builder.module, signature, name)
+    return first.wrap(first.builder.call(function, [operand.value for operand in operands]))
+
+
+def llvm(name: str, *operands: Any) -> Traced:
+    """A call of one of LLVM's floating-point intrinsics."""
+    traced = aligned(*operands)
+    return call(f"llvm.{name}.{f'v{WIDTH}' if traced[0].is_vector else ''}f64", *traced)
+
+
+def each_lane(function: Callable[..., Traced], *operands: Any) -> Traced:
+    columns = [operand.lanes() for operand in aligned(*operands)]
+    return from_lanes([function(*lane) for lane in zip(*columns, strict=True)])
+
+
+def select(mask: Traced, chosen: Any, other: Any) -> Traced:
+    if not isinstance(chosen, Traced) and not isinstance(other, Traced):
+        chosen = mask.wrap(FLOAT(float(chosen)))
+    chosen, other = aligned(chosen, other)
+    if mask.is_vector:
+        chosen, other = chosen.spread(), other.spread()
+    return mask.wrap(mask.builder.select(mask.value, chosen.value, other.value))
+
+
+def patched(usual: Traced, mask: Traced, compute: Callable[[], Traced]) -> Traced:
+    """`usual`, with `compute()` in the masked lanes; it does not run when there are none."""
+    builder, before = mask.builder, mask.builder.block
+    with builder.if_then((mask.lane_bits() != 0).value):
+        replaced, inside = select(mask, compute(), usual), builder.block
+    merged = builder.phi(usual.value.type)
+    merged.add_incoming(usual.value, before)
+    merged.add_incoming(replaced.value, inside)
+    return usual.wrap(merged)
+
+
+def transposed(rows: list[Traced]) -> list[Traced]:
+    """The columns of a square of vectors, by log2(WIDTH) rounds of block swaps."""
+    rows, block = list(rows), 1
+    while block < WIDTH:
+        low = [i - block + WIDTH if i & block else i for i in range(WIDTH)]
+        high = [i + WIDTH if i & block else i + block for i in range(WIDTH)]
+        for i in range(WIDTH):
+            if not i & block:
+                first, second = rows[i], rows[i + block]
+                rows[i], rows[i + block] = first.shuffle(second, low), first.shuffle(second, high)
+        block *= 2
+    return rows

@@ -1,0 +1,69 @@
+"""The choice between a serial kernel and its parallel twin."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numba
+
+PARALLEL_FROM = 60_000  # values; below this a launch costs about what it saves
+_RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_PATIENCE = 20.0
+
+# Numba's workqueue layer aborts if two Python threads launch at once.
+_launching = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # Under OpenMP a forked child dies in its first parallel call, so it never gets the lock.
+    os.register_at_fork(after_in_child=lambda: _launching.acquire(blocking=False))
+
+
+def threads_allowed() -> bool:
+    """False in a pool's worker or an MPI rank, whose siblings already fill the cores."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    in_pool = multiprocessing is not None and multiprocessing.parent_process() is not None
+    in_mpi = any(os.environ.get(name, "1") != "1" for name in _RANK_COUNTS)
+    return not (in_pool or in_mpi) and numba.config.NUMBA_NUM_THREADS > 1
+
+
+class Balancer:
+    """Runs a job on threads while they are safe and measurably help.
+
+    The first large job is serial: it sets the pace to beat, and a one-off call compiles nothing
+    more. When other processes hold the cores a launch can wait for milliseconds, so after a
+    loss the serial kernel runs for twenty times the time that was lost.
+    """
+
+    def __init__(self, serial: Callable[..., Any], load_parallel: Callable[[], Callable[..., Any]]) -> None:
+        self._serial, self._load_parallel = serial, load_parallel
+        self._parallel: Callable[..., Any] | None = None
+        self._serial_pace = 0.0
+        self._penalty = 0.0
+
+    def __call__(self, work: int, *arguments: Any) -> Any:
+        """Call one of the kernels; `work` is roughly the number of values that it computes."""
+        if work < PARALLEL_FROM:
+            return self._serial(*arguments)
+        if self._serial_pace and self._penalty <= 0 and threads_allowed() and _launching.acquire(False):
+            try:
+                return self._run_parallel(work, arguments)
+            finally:
+                _launching.release()
+        start = perf_counter()
+        result = self._serial(*arguments)
+        elapsed = perf_counter() - start
+        self._serial_pace, self._penalty = elapsed / work, max(self._penalty - elapsed, 0.0)
+        return result
+
+    def _run_parallel(self, work: int, arguments: tuple[Any, ...]) -> Any:
+        if self._parallel is None:
+            self._parallel = self._load_parallel()
+            return self._parallel(*arguments)  # not timed: it starts the threads
+        start = perf_counter()
+        result = self._parallel(*arguments)
+        self._penalty = _PATIENCE * (perf_counter() - start - self._serial_pace * work)
+        return result
