@@ -67,7 +67,8 @@ def scratch(typing: Any, like: types.Type, count: types.Integer) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         size = Traced(builder, values[1]) * (8 * WIDTH if like == LANES else 8) + 64
-        stack = cgutils.alloca_once(builder, ir.ArrayType(FLOAT, _STACK_FLOATS))
+        with builder.goto_entry_block():  # alloca_once would zero it, which takes seconds to compile
+            stack = builder.alloca(ir.ArrayType(FLOAT, _STACK_FLOATS))
         handle = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
         large = size > 8 * _STACK_FLOATS
         with builder.if_then(large.value, likely=False):
