@@ -1,1 +1,42 @@
 """Declare a prior once; get fast, tail-accurate Numba kernels for any sampler."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from priorjit.language.errors import PriorError as PriorError
+
+if TYPE_CHECKING:
+    from priorjit.api import compile as compile
+    from priorjit.api import load as load
+    from priorjit.runtime.prior import Prior as Prior
+
+__version__ = "0.1.0"
+
+# Each name loads on first use, so that `import priorjit` costs neither Numba nor SymPy.
+_HOMES = {
+    "priorjit.api": "compile load",
+    "priorjit.model.draws": "draw",
+    "priorjit.runtime.prior": "Prior",
+    "priorjit.shrinkage": "Ash PointNormal ShrinkagePrior fit_normal_means fit_regression fit_trend",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("samplers", "shrinkage", "sklearn"):
+        return importlib.import_module(f"priorjit.{name}")
+    if name in _HOME_OF:
+        globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)
+    elif not name.startswith("_") and name in __dir__():
+        globals()[name] = importlib.import_module("priorjit.model.draws").builder(name)
+    else:
+        raise AttributeError(f"module 'priorjit' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    from priorjit.model.expressions import PYTHON_NAMES
+
+    return sorted([*_HOME_OF, *PYTHON_NAMES, "PriorError", "samplers"])

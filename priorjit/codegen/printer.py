@@ -15,16 +15,21 @@ from priorjit.derive.functions import Expr
 # What generated code may call, by module.
 LIBRARY = {
     "math": "inf nan",
-    "priorjit.numerics.elementary": """acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh exp expm1
-        floor log log1mexp log1p log_near_one logaddexp power sign sin sinh sqrt square tan tanh times""",
+    "priorjit.numerics.elementary": """acos acosh arccot asin asinh atan atan2 atanh ceil copysign cos cosh exp
+        expm1 floor hypot just_above just_below leftover log log_abs odds_of portion log1mexp log1p log_mix log_near_one log_ratio logaddexp power
+        scaled_exp sign sin sinh sqrt square tan tanh times""",
+    "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
+        panel_log_density panel_log_slope panel_log_tail table_quantile""",
+    "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
+    "priorjit.numerics.roots": "search_tail solve_tail",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
-    "priorjit.numerics.lanes": "any_lane clip inlined lane_sum maximum minimum where",
+    "priorjit.numerics.lanes": "any_lane clip inlined lane_least lane_sum maximum minimum where",
     "priorjit.numerics.memory": """advanced as_integers gather load_lanes load_rows pointer release scratch
         store_lanes store_rows zero_lanes""",
     "priorjit.numerics.normal": "erf erfc erfcx log_ndtr ndtr normal_quantile normal_quantile_of_log",
 }
 CALLABLE = {name for names in LIBRARY.values() for name in names.split()}
-_RENAMED = {"Abs": "abs", "loggamma": "log_gamma", "ceiling": "ceil", "grouped": ""}
+_RENAMED = {"Abs": "abs", "absolute": "abs", "loggamma": "log_gamma", "ceiling": "ceil", "grouped": ""}
 
 
 class UnsupportedFunctionError(ValueError):
@@ -47,7 +52,8 @@ class _Printer(StrPrinter):
         number, rest = (
             sp.Mul(*part) for part in sp.sift(expr.args, lambda f: bool(is_plain(f)), binary=True)
         )
-        above, below = [], []
+        above: list[str] = []
+        below: list[str] = []
         for factor in sp.Mul.make_args(rest):
             divides = factor.is_Pow and factor.exp.is_Rational and factor.exp < 0
             shown = sp.Pow(factor.base, -factor.exp) if divides else factor

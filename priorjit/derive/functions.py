@@ -6,6 +6,7 @@ in a formula, because the kernel's version is accurate where the definition woul
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,14 +22,21 @@ class Defined(sp.Function):
         return True
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        stand_ins = [sp.Dummy(real=True) for _ in self.args]
-        itself, meaning = self.func(*stand_ins), type(self).definition(*stand_ins)
-        if isinstance(meaning, sp.log):
-            # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
-            slope = sp.powsimp(meaning.args[0].diff(stand_ins[argindex - 1]) * sp.exp(-itself))
-        else:
-            slope = meaning.diff(stand_ins[argindex - 1]).subs(meaning, itself)
+        stand_ins, slope = _slope(type(self), len(self.args), argindex - 1)
         return slope.xreplace(dict(zip(stand_ins, self.args, strict=True)))
+
+
+@functools.cache
+def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
+    stand_ins = [sp.Dummy(real=True) for _ in range(count)]
+    itself, meaning, by = function(*stand_ins), function.definition(*stand_ins), stand_ins[position]
+    if isinstance(meaning, sp.log) and meaning.args[0].has(sp.Function):
+        # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
+        return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
+    slope = meaning.diff(by)
+    for root in meaning.atoms(sp.erfinv):
+        slope = slope.subs(root, itself * root / meaning)
+    return stand_ins, sp.factor(slope) if meaning.is_rational_function() else slope.subs(meaning, itself)
 
 
 def defined(
@@ -75,6 +83,8 @@ class times(sp.Function):
 
 
 oo = sp.oo
+# As symbols, so that SymPy neither spreads the one nor decides comparisons with the other.
+NAN, INF = sp.symbols("nan inf", extended_real=True)
 grouped = defined("grouped", lambda x: x)  # brackets that SymPy may not reorder a sum across
 log1p = defined("log1p", lambda x: sp.log(1 + x), {(0,): 0, (-1,): -oo, (oo,): oo})
 expm1 = defined("expm1", lambda x: sp.exp(x) - 1, {(0,): 0, (-oo,): -1})
@@ -86,9 +96,23 @@ minimum = defined("minimum", lambda x, ceiling: where(x > ceiling, ceiling, x))
 floor = defined("floor", sp.floor)
 ceil = defined("ceil", sp.ceiling)
 sign = defined("sign", sp.sign)
+absolute = defined("absolute", lambda x: where(x < 0, -x, x))
+log_abs = defined("log_abs", lambda x: sp.log(x))
+log_ratio = defined("log_ratio", lambda top, bottom: sp.log(top) - sp.log(bottom))
+log_mix = defined(
+    "log_mix", lambda *pairs: sp.log(sum(w * sp.exp(v) for w, v in zip(pairs[::2], pairs[1::2], strict=True)))
+)
+scaled_exp = defined("scaled_exp", lambda factor, x: factor * sp.exp(x))
+hypot = defined("hypot", lambda x, y: sp.sqrt(x**2 + y**2))
+arccot = defined("arccot", lambda x: sp.atan2(1, x))
+just_above, just_below = defined("just_above", lambda x: x), defined("just_below", lambda x: x)
+# A stick broken at the given odds: the piece, what is left, and the odds that give a piece.
+portion = defined("portion", lambda whole, odds: whole * odds / (1 + odds))
+leftover = defined("leftover", lambda whole, odds: whole / (1 + odds))
+odds_of = defined("odds_of", lambda whole, piece: piece / (whole - piece))
 floor.fdiff = ceil.fdiff = sign.fdiff = lambda self, argindex=1: sp.S.Zero  # flat between their jumps
 
-ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2)
+ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2, {(0,): sp.S.Half})
 log_ndtr = defined("log_ndtr", lambda z: sp.log(ndtr.definition(z)), {(oo,): 0, (-oo,): -oo})
 erfcx = defined("erfcx", lambda x: sp.exp(x**2) * sp.erfc(x))
 normal_quantile = defined("normal_quantile", lambda centred, tail: sp.sqrt(2) * sp.erfinv(2 * centred))

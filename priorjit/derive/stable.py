@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import sympy as sp
 
 from priorjit.derive import functions as fn
@@ -66,3 +68,28 @@ def logarithm(product: Expr) -> Expr:
             factors[0], factors[sums[0]] = -factors[0], (-base) ** exponent
         return sp.Add(*map(logarithm, factors))
     return _logarithm(stabilised(product))
+
+
+def log_size(product: Expr) -> Expr:
+    """log |product|, as a sum, for factors of any sign."""
+    if product.is_number:
+        return logarithm(abs(product))
+    if isinstance(product, fn.where):
+        return fn.where(product.args[0], *map(log_size, product.args[1:]))
+    if isinstance(product, fn.grouped | fn.absolute):
+        return log_size(product.args[0])
+    if product.is_Mul:
+        return sp.Add(*map(log_size, product.args))
+    if product.is_Pow:
+        return fn.times(product.exp, log_size(product.base))
+    if isinstance(product, fn.expm1):
+        power = product.args[0]
+        return fn.maximum(power, 0) + fn.log1mexp(-fn.absolute(power))
+    if product.is_Add:
+        if not (rewritten := _with_expm1(product)).is_Add:
+            return log_size(rewritten)
+        if all(term.has(sp.exp) or term.is_positive for term in product.args) and product.is_positive:
+            return functools.reduce(fn.logaddexp, map(log_size, product.args))
+    if isinstance(product, sp.exp | sp.erfc | fn.ndtr | fn.hypot):
+        return logarithm(product)
+    return fn.log_abs(stabilised(product))

@@ -88,6 +88,25 @@ def expm1(x: Real) -> Real:
     return where(x > 40.0, exp(x), multiply_add(fraction, scale, scale - 1.0))
 
 
+@primitive()
+def scaled_exp(factor: Real, x: Real) -> Real:
+    """factor * exp(x), also where exp(x) alone would overflow."""
+    root = exp(0.5 * x)
+    return factor * root * root
+
+
+@primitive(
+    lambda x, size, start, origin: np.where(
+        abs(x) < 0.34, start + size * np.expm1(x), origin + size * np.exp(x)
+    )
+)
+def moved_exp(x: Real, size: Real, start: Real, origin: Real) -> Real:
+    """origin + size * exp(x), given also start = origin + size, which saves the digits of a small x."""
+    fraction, first, second = _exp_parts(x)
+    far = multiply_add(multiply_add(fraction, first, first) * size, second, origin)
+    return where(abs(x) < 0.34, multiply_add(size, fraction, start), far)
+
+
 def _log(x: Real, excess: Real | None) -> Real:
     def of_normal(normal: Real, shift: float) -> Real:
         root_half = int(np.float64(math.sqrt(0.5)).view(np.int64))
@@ -124,6 +143,24 @@ def log1p(x: Real) -> Real:
 
 
 @primitive()
+def log_ratio(top: Real, bottom: Real) -> Real:
+    ratio = top / bottom
+    usual = log_near_one(ratio, (top - bottom) / bottom)
+    return patched(usual, (ratio < TINY) | (ratio > HUGE), lambda: log(top) - log(bottom))
+
+
+@primitive()
+def log_mix(*pairs: Real) -> Real:
+    """log(w1 exp(l1) + w2 exp(l2) + ...) for the arguments w1, l1, w2, l2, ..."""
+    weights, logs = pairs[::2], pairs[1::2]
+    top: Real = -HUGE
+    for weight, value in zip(weights, logs, strict=True):
+        top = where((weight > 0.0) & (value > top), minimum(value, HUGE), top)
+    terms = [times(weight, exp(value - top)) for weight, value in zip(weights, logs, strict=True)]
+    return top + log(sum(terms[1:], terms[0]))
+
+
+@primitive()
 def log1mexp(x: Real) -> Real:
     """log(1 - exp(x)) for x <= 0."""
     return log_near_one(-expm1(x), -exp(x))
@@ -143,6 +180,14 @@ def times(factor: Real, x: Real) -> Real:
 @primitive()
 def square(x: Real) -> Real:
     return x * x
+
+
+@primitive(np.hypot)
+def hypot(x: Real, y: Real) -> Real:
+    squares = x * x + y * y
+    return patched(
+        sqrt(squares), (squares < 1e-290) | (squares > HUGE), lambda: each_lane(partial(call, "hypot"), x, y)
+    )
 
 
 @primitive(np.power)
@@ -235,3 +280,63 @@ def atanh(x: Real) -> Real:
 @primitive(np.sign)
 def sign(x: Real) -> Real:
     return where(x > 0.0, 1.0, where(x < 0.0, -1.0, x))
+
+
+@primitive()
+def arccot(x: Real) -> Real:
+    """From pi down to 0, with no jump at x = 0."""
+    return atan2(where(x < 0.0, 1.0, 1.0), x)
+
+
+def _rank(x: Real) -> Real:
+    """A float's place in the order of all floats, plus 2**63."""
+    return where(x.bits() < 0, x.bits() ^ -1, x.bits() ^ -(2**63))
+
+
+def _ranked(rank: Real) -> Real:
+    return where(rank < 0, rank ^ -(2**63), rank ^ -1).from_bits()
+
+
+def _halfway_of_arrays(low: Real, high: Real) -> Real:
+    a, b = (np.copysign(1, v).astype(int) * np.asarray(np.abs(v), float).view(int) for v in (low, high))
+    middle = (a >> 1) + (b >> 1) + (a & b & 1)
+    return np.copysign(np.asarray(np.abs(middle)).view(float), middle)
+
+
+@primitive(_halfway_of_arrays)
+def halfway(low: Real, high: Real) -> Real:
+    """The float with as many floats below it as above: bisection by it ends within 64 steps."""
+    a, b = _rank(low), _rank(high)
+    return _ranked((a & b) + ((a ^ b) >> 1))
+
+
+@primitive(lambda x: np.where(x == 0, TINY, np.nextafter(x, np.inf)))
+def just_above(x: Real) -> Real:
+    """The next normal float."""
+    return where(x == 0.0, TINY, where(x < math.inf, _ranked(_rank(x) + 1), x))
+
+
+@primitive()
+def just_below(x: Real) -> Real:
+    return -just_above(-x)
+
+
+@primitive()
+def log_abs(x: Real) -> Real:
+    return log(abs(x))
+
+
+@primitive()
+def portion(whole: Real, odds: Real) -> Real:
+    return maximum(whole * (odds / (1.0 + odds)), TINY)
+
+
+@primitive()
+def leftover(whole: Real, odds: Real) -> Real:
+    return maximum(whole / (1.0 + odds), TINY)
+
+
+@primitive()
+def odds_of(whole: Real, piece: Real) -> Real:
+    """Pieces that sum to 1 but for rounding leave a sliver, so that their density is finite."""
+    return piece / where(whole - piece > -1e-15, maximum(whole - piece, 1e-17 * whole), math.nan)

@@ -111,7 +111,8 @@ for _names, _returns in [("add sub mul truediv", FLOATS), ("and_ or_ xor lt le g
         _teach_numba(_operator, _operator, _returns, *_PAIRS)
         if _in_place := getattr(operator, "i" + _name.rstrip("_"), None):
             _teach_numba(_in_place, _operator, _returns, *_PAIRS)
-for _operator, _returns in [(operator.neg, FLOATS), (abs, FLOATS), (operator.invert, FLAGS)]:
+for _name, _returns in [("neg", FLOATS), ("abs", FLOATS), ("invert", FLAGS)]:
+    _operator = abs if _name == "abs" else getattr(operator, _name)
     _teach_numba(_operator, _operator, _returns, (Vector,))
 
 
@@ -149,6 +150,11 @@ def maximum(x: Real, floor: Real) -> Real:
 @primitive()
 def minimum(x: Real, ceiling: Real) -> Real:
     return where(x > ceiling, ceiling, x)
+
+
+@primitive(np.min, lambda x: types.float64)
+def lane_least(x: Real) -> Real:
+    return functools.reduce(minimum, x.lanes())
 
 
 @primitive()

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -150,6 +151,9 @@ def select(mask: Traced, chosen: Any, other: Any) -> Traced:
 
 def patched(usual: Traced, mask: Traced, compute: Callable[[], Traced]) -> Traced:
     """`usual`, with `compute()` in the masked lanes; it does not run when there are none."""
+    if not isinstance(mask, Traced):
+        return np.where(mask, compute(), usual)  # type: ignore[return-value]
+    usual = usual.spread() if mask.is_vector else usual
     builder, before = mask.builder, mask.builder.block
     with builder.if_then((mask.lane_bits() != 0).value):
         replaced, inside = select(mask, compute(), usual), builder.block

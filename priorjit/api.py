@@ -1,0 +1,54 @@
+"""The two ways to make a prior."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from priorjit.language.errors import MOST_CHARACTERS, PriorError
+from priorjit.runtime.prior import Prior
+from priorjit.runtime.storage import Declaration
+
+
+def compile(
+    declaration: str | Mapping[Any, Any],
+    data: Mapping[str, Any] | None = None,
+    *,
+    require: Iterable[Any] = (),
+    periodic: Iterable[str] = (),
+    labels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> Prior:
+    """A prior from text, whose names may also come from `data`, or from a dict of SymPy expressions."""
+    if isinstance(declaration, str):
+        if any(option not in ((), [], None, {}) for option in (require, periodic, labels, units)):
+            raise PriorError(
+                "constraints and annotations go in the text.", hint="write `require a < b` or {periodic}."
+            )
+        return Prior(Declaration(declaration, {} if data is None else data))
+    if not isinstance(declaration, Mapping):
+        raise PriorError(
+            f"a declaration is text or a dict, not a {type(declaration).__name__}.",
+            hint="for a file, use pj.load.",
+        )
+    if data:
+        raise PriorError("`data` is for text.", hint="in a dict, use the arrays themselves.")
+    from priorjit.model.symbolic import converted
+
+    return Prior(Declaration(*converted(declaration, require, periodic, labels or {}, units or {})))
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MOST_CHARACTERS + 1)
+    except UnicodeError:
+        raise PriorError(f"{path} is not UTF-8 text.", hint="save it with the UTF-8 encoding.") from None
+
+
+def load(path: str | os.PathLike[str], data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
+    """A prior from a file. `extra` is more statements, and a path in either is relative to the file."""
+    path = Path(path)
+    return Prior(Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, path.parent))

@@ -1,0 +1,85 @@
+"""The loop body for one shape of step, forward and in reverse."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from priorjit.codegen.jobs import Job
+from priorjit.codegen.lowering import Helpers, bare, free_symbols, hoisting
+from priorjit.derive import functions as fn
+from priorjit.derive.functions import Expr
+from priorjit.derive.operators import TABLE
+from priorjit.derive.rules import VALUE, Rule, rule_for
+
+_ADJOINT = sp.Symbol("adjoint", real=True)
+_SOLVERS = ("solve_tail", "search_tail", "log_integral", "mean_under", "log_gamma_tail", "log_beta_tail")
+
+
+class Block(NamedTuple):
+    """A step's record in the table is its slot, the slots that it reads, and the numbers from `prepare`."""
+
+    stride: int
+    forward: list[str]
+    reverse: list[str]
+    prepare: list[str]
+    cost: int  # roughly, against a plain step
+
+
+def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
+    targets = []
+    for position, read in enumerate(reads):
+        change = rule.term.diff(read) if rule.term is not None else sp.S.Zero
+        if rule.value is not None:
+            slope = rule.slope(read) if rule.slope else rule.value.diff(read)
+            change += _ADJOINT * slope if slope.is_number else fn.times(_ADJOINT, slope)
+        if change != 0:
+            targets.append((f"adjoints[index[at + {position + 1}]] +", change))
+    return targets
+
+
+def block(shape: Any, job: Job, helpers: Helpers) -> Block:
+    varies = shape[2]
+    operands = [sp.Symbol(f"{'x' if v else 'a'}{k}", real=True) for k, v in enumerate(varies)]
+    reads = [operand for operand, v in zip(operands, varies, strict=True) if v]
+    given = [operand for operand in operands if operand not in reads]
+    rule = rule_for(shape, operands)
+
+    numbers: dict[Expr, Expr] = {}
+
+    def number(part: Expr) -> Expr:
+        return part if part == TABLE else numbers.setdefault(part, sp.Symbol(f"c{len(numbers)}", real=True))
+
+    if shape[0] in ("value", "column", "check"):
+        # Nothing here is constant but the operands, and x / c is not to become x * (1 / c).
+        def rewrite(expr: Expr) -> Expr:
+            return expr.xreplace({operand: number(operand) for operand in given})
+    else:
+        rewrite = hoisting(frozenset([*given, TABLE]), number)  # type: ignore[assignment]
+
+    def lines(*groups: list[tuple[str, Expr]]) -> list[str]:
+        groups = tuple([(name, rewrite(bare(sp.S(value)))) for name, value in group] for group in groups)
+        used = frozenset().union(*(free_symbols(value) for group in groups for _, value in group))
+        loads = [f"{read} = values[index[at + {k + 1}]]" for k, read in enumerate(reads) if read in used]
+        loads += [
+            f"{c} = table[at + {k + 1 + len(reads)}]" for k, c in enumerate(numbers.values()) if c in used
+        ]
+        if _ADJOINT in used:
+            loads += ["adjoint = adjoints[index[at]]"] + ["value = values[index[at]]"] * (VALUE in used)
+        return loads + [
+            line for group, prefix in zip(groups, "st", strict=False) for line in helpers.lines(group, prefix)
+        ]
+
+    results = [("value", rule.value)] * (rule.value is not None) + [("total +", rule.term)] * (
+        rule.term is not None
+    )
+    checked = rule.valid != sp.true
+    forward = lines(results, [("valid", rule.valid)] * checked)
+    forward += ["values[index[at]] = value"] * (rule.value is not None)
+    forward += ["fault = where(valid, fault, minimum(fault, at))"] * checked
+    reverse = lines(_reverse_targets(rule, reads)) if job.has_reverse else []
+    cost = 30 if any(name in line for line in forward + reverse for name in _SOLVERS) else 1
+    return Block(
+        1 + len(reads) + len(numbers), forward, reverse, helpers.body(given, sp.Tuple(*numbers)), cost
+    )

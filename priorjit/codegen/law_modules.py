@@ -1,0 +1,32 @@
+"""The source of a law's formulas in standard form, to run on NumPy arrays when its tables are built."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from priorjit.codegen.lowering import Helpers
+from priorjit.codegen.printer import imports, indented
+from priorjit.derive.laws import argument_count, standard_formulas
+
+
+def law_source(key: Any, part: str) -> str:
+    """For `part` "density", the log density as written. For "quantile", what tabulating that needs."""
+    arguments = sp.symbols(f"a:{argument_count(key)}", real=True)
+    x, side, p, q = sp.symbols("x side p q", real=True)
+    law = standard_formulas(key, arguments, normalise=part != "density")
+    functions = {"bounds": ("", sp.Tuple(law.low, law.high))}
+    if part == "density":
+        functions |= {"log_density": ("x, ", law.log_density(x)), "rise": ("", law.rise)}
+        functions["points"] = "", sp.Tuple(law.centre, *law.points)
+    elif not law.direct:
+        functions["quantile"] = "p, q, ", law.quantile(p, q)
+        functions |= {"log_tail": ("x, side, ", law.log_tail(x, side))} if law.whole else {}
+    helpers = Helpers()
+    texts = [
+        "\n".join([f"def {name}({variables}table, operands):", *indented(helpers.body(arguments, value))])
+        for name, (variables, value) in functions.items()
+    ]
+    body = "\n\n\n".join([*helpers.source(), *texts])
+    return "\n".join(imports(body)) + f"\n\n\n{body}\n"

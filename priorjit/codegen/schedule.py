@@ -1,0 +1,105 @@
+"""A plan as steps of a few shapes, so that a kernel is a loop for each shape and not a line for each step.
+
+A kernel makes sweeps. In each it runs a block of steps of the first shape, then one of the second,
+and so on. Numbers and slots go in a table, so models that differ only in those share a kernel.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from priorjit.model.graph import is_literal_power
+from priorjit.model.plans import Cell, Plan
+
+_LARGEST_STEP = 12  # operations
+_MOST_SHAPES = 40  # of arithmetic; past this each operation is a step, which bounds the time to compile
+
+
+class Step(NamedTuple):
+    cell: Cell
+    sweep: int
+    slot: int
+    operands: list[Any]  # a slot where the shape says that it varies; else a float or a Table
+
+
+class Schedule(NamedTuple):
+    steps: dict[Any, list[Step]]  # by shape, in the order of the blocks
+    sweeps: int
+    slots: int  # the inputs come first, and the outputs next
+    inputs: int
+    outputs: int
+
+
+def _uses(plan: Plan) -> Counter[Cell]:
+    uses = Counter([*plan.outputs, *plan.effects])
+    for cell in reversed(plan.cells):
+        if cell in uses:
+            uses.update([operand for operand in cell.operands if isinstance(operand, Cell)])
+    return uses
+
+
+def _tree(cell: Any, inlined: dict[Cell, int], leaves: list[Any], root: bool = False) -> Any:
+    if root or cell in inlined:
+        parts = [
+            v if is_literal_power(cell.operation, k, v) else _tree(v, inlined, leaves)
+            for k, v in enumerate(cell.operands)
+        ]
+        return cell.operation, *parts
+    if isinstance(cell, Cell) and cell in leaves:
+        return leaves.index(cell)
+    leaves.append(cell)
+    return len(leaves) - 1
+
+
+def _shapes(plan: Plan, largest: int) -> list[tuple[Cell, Any, list[Any]]]:
+    """Each step's cell, shape and operands. An operation that is used once joins the step that uses it."""
+    uses, outputs = _uses(plan), set(plan.outputs)
+    cells = [cell for cell in plan.cells if cell in uses and cell.operation != "input"]
+    sizes: dict[Cell, int] = {}
+    inlined: dict[Cell, int] = {}
+    for cell in cells:
+        if cell.detail is None or cell.operation == "check":
+            size = 1
+            for operand in cell.operands:
+                if operand in sizes and uses[operand] == 1 and size + sizes[operand] <= largest:
+                    inlined[operand] = sizes[operand]
+                    size += sizes[operand]
+            if cell not in outputs:
+                sizes[cell] = size
+    found = []
+    for cell in cells:
+        if cell in inlined:
+            continue
+        kind, detail, operands = cell.operation, cell.detail, list[Any]()
+        if detail is None:
+            kind, detail = (
+                "column" if cell.problem and cell in outputs else "value",
+                _tree(cell, inlined, operands, True),
+            )
+        elif kind == "check":
+            detail = _tree(cell.operands[0], inlined, operands)
+        else:
+            operands = list(cell.operands)
+        found.append((cell, (kind, detail, tuple([isinstance(v, Cell) for v in operands])), operands))
+    return found
+
+
+def schedule(plan: Plan) -> Schedule:
+    shaped = _shapes(plan, _LARGEST_STEP)
+    if len({shape for cell, shape, _ in shaped if cell.detail is None}) > _MOST_SHAPES:
+        shaped = _shapes(plan, 1)
+    slots = {cell: slot for slot, cell in enumerate([*plan.inputs, *plan.outputs])}
+    steps: dict[Any, list[Step]] = {}
+    blocks: dict[Any, int] = {}
+    times = dict.fromkeys(plan.inputs, (0, 0))
+    for cell, shape, operands in shaped:
+        block = blocks.setdefault(shape, len(blocks))
+        waits = [times[operand] for operand in operands if isinstance(operand, Cell)]
+        sweep = max([sweep + (earlier > block) for sweep, earlier in waits], default=0)
+        times[cell] = sweep, block
+        slot = -1 if cell.operation in ("check", "density", "stretch") else slots.setdefault(cell, len(slots))
+        step = Step(cell, sweep, slot, [slots[v] if isinstance(v, Cell) else v for v in operands])
+        steps.setdefault(shape, []).append(step)
+    sweeps = 1 + max(sweep for sweep, _ in times.values())
+    return Schedule(steps, sweeps, len(slots), len(plan.inputs), len(plan.outputs))

@@ -1,0 +1,65 @@
+"""The model's operations in SymPy.
+
+An expression's shape is a nested tuple `(operation, operand, ...)`, in which an int is the position
+of an argument and a float is itself.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy as sp
+from sympy.logic.boolalg import Boolean
+
+from priorjit.derive import functions as fn
+from priorjit.derive.functions import Expr
+
+_LOGIC = {"and": sp.And, "or": sp.Or, "not": sp.Not}
+_COMPARISONS = {"lt": sp.Lt, "le": sp.Le, "gt": sp.Gt, "ge": sp.Ge, "eq": sp.Eq, "ne": sp.Ne}
+_SPECIAL: dict[str, Callable[..., Expr]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "pow": operator.pow,
+    "neg": operator.neg,
+    "copy": lambda x: x,
+    "abs": fn.absolute,
+    "min": fn.minimum,
+    "max": fn.maximum,
+    "log10": lambda x: sp.log(x) / sp.log(10),
+    "log2": lambda x: sp.log(x) / sp.log(2),
+    "lgamma": sp.loggamma,
+}
+
+
+def condition(value: Expr) -> Expr:
+    return value if isinstance(value, Boolean) and not value.is_Symbol else sp.Ne(value, 0)
+
+
+def number(value: Expr) -> Expr:
+    return fn.where(value, 1, 0) if isinstance(value, Boolean) and not value.is_Symbol else value
+
+
+def applied(operation: str, *operands: Expr) -> Expr:
+    if operation in _LOGIC:
+        return _LOGIC[operation](*map(condition, operands))
+    if operation == "where":
+        return fn.where(condition(operands[0]), *map(number, operands[1:]))
+    function = _SPECIAL.get(operation) or _COMPARISONS.get(operation) or getattr(fn, operation, None)
+    return (function or getattr(sp, operation))(*map(number, operands))
+
+
+def of_shape(shape: Any, arguments: Sequence[Expr], as_written: bool = False) -> Expr:
+    """With `as_written`, SymPy may not reorder or cancel, so the rounding and the domain stay the user's."""
+    if not isinstance(shape, tuple):
+        return arguments[shape] if isinstance(shape, int) else sp.Rational(shape)
+    operands = [of_shape(part, arguments, as_written) for part in shape[1:]]
+    if as_written:
+        operands = [
+            fn.grouped(v) if isinstance(v, sp.Add | sp.Mul | sp.Pow | sp.log | sp.exp) else v
+            for v in operands
+        ]
+    return applied(shape[0], *operands)

@@ -1,0 +1,202 @@
+"""Everything that a kernel needs of a distribution, and how a family's definition yields it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sympy as sp
+
+from priorjit.derive import functions as fn
+from priorjit.derive import operators as op
+from priorjit.derive.functions import INF, NAN, Expr
+from priorjit.derive.inversion import P, Q, derived_quantile, merged
+from priorjit.derive.stable import log_size, logarithm, stabilised
+from priorjit.families.family import Family
+
+Formula = Callable[..., Expr]
+
+
+class _Functions:
+    """The `m` of a family's formulas."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(fn, name, None) or getattr(sp, name)
+
+
+FUNCTIONS = _Functions()
+
+
+def clipped(x: Expr, low: Expr, high: Expr) -> Expr:
+    x = x if low == -sp.oo else fn.maximum(x, low)
+    return x if high == sp.oo else fn.minimum(x, high)
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """A distribution in standard form, until `placed` applies its location and scale.
+
+    The formulas in the fields need hold only on the support; the methods hold everywhere.
+    """
+
+    low: Expr
+    high: Expr
+    tail: Formula  # (x, side): the log of the mass at or below x if side < 0, else above x
+    density: Formula | None = None  # the log of it
+    mass: Formula | None = None  # the log of it
+    direct: Formula | None = None  # (p, q): a quantile that needs no solver
+    guess: Formula | None = None  # (p, q): where the solver starts
+    centre: Expr = sp.S.Zero
+    spread: Expr = sp.S.One
+    atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
+    whole: bool = False
+    points: tuple[Expr, ...] = ()  # where the density may peak or have a kink
+    rise: Expr = NAN  # of a user's CDF, from one bound to the other
+    location: Expr = sp.S.Zero
+    scale: Expr = sp.S.One
+
+    def covers(self, x: Expr) -> Expr:
+        above = x >= self.low if self.low != -sp.oo else sp.true
+        below = x <= self.high if self.high != sp.oo else sp.true
+        return sp.And(above, below, fn.floor(x) >= x if self.whole else sp.true)
+
+    def log_density(self, x: Expr) -> Expr:
+        return fn.where(self.covers(x), self.density(x), -sp.oo) if self.density else -sp.oo
+
+    def log_mass(self, x: Expr) -> Expr:
+        return fn.where(self.covers(x), self.mass(x), -sp.oo) if self.mass else -sp.oo
+
+    def log_tail(self, x: Expr, side: Expr) -> Expr:
+        inside = self.tail(fn.floor(x) if self.whole else x, sp.S(side))
+        low, high = (bound.xreplace({sp.oo: INF, -sp.oo: -INF}) for bound in (self.low, self.high))
+        inside = fn.where(x < low if self.mass else x <= low, fn.where(side < 0, -sp.oo, 0), inside)
+        return fn.where(x >= high, fn.where(side < 0, 0, -sp.oo), inside)
+
+    def log_probability(self, x: Expr) -> Expr:
+        """The log mass where there is one, else the log density."""
+        if not (self.density and self.mass):
+            return self.log_mass(x) if self.mass else self.log_density(x)
+        return fn.where(self.log_mass(x) > -INF, self.log_mass(x), self.log_density(x))
+
+    def implicit(self, value: Expr, p: Expr, q: Expr) -> Expr:
+        """A quantile that was found numerically, with the derivatives that its equation implies."""
+        x, side = sp.Dummy(real=True), fn.where(p < q, -1, 1)
+        return op.quantile_at(value, sp.Lambda(x, sp.Tuple(self.tail(x, side), self.density(x))), p, side)  # type: ignore[misc]
+
+    def _solved(self, p: Expr, q: Expr, skipped: Expr) -> Expr:
+        x, side = sp.Dummy(real=True), fn.where(p < q, -1, 1)
+        law = sp.Lambda(x, sp.Tuple(self.tail(x, side), self.density(x) if self.density else NAN))
+        limits = self.low, self.high, self.centre, self.spread
+        if self.whole:
+            return op.search_tail(law, p, q, *limits)
+        value = op.solve_tail(
+            law, fn.where(skipped, NAN, p), q, *limits, self.guess(p, q) if self.guess else NAN
+        )
+        return self.implicit(value, p, q) if self.density else value
+
+    def quantile(self, p: Expr, q: Expr) -> Expr:
+        hits = []
+        for atom in self.atoms:
+            before, through = (sp.exp(self.log_tail(x, -1)) for x in (fn.just_below(atom), atom))
+            hits.append((p >= before) & (p <= through) & (before < through))
+        value = self.direct(p, q) if self.direct else self._solved(p, q, sp.Or(*hits))
+        for atom, hit in zip(self.atoms, hits, strict=True):
+            value = fn.where(hit, atom, value)
+        return value
+
+    def placed(self) -> Formulas:
+        location, scale = self.location, self.scale
+        if (location, scale) == (0, 1):
+            return self
+
+        def moved(z: Expr) -> Expr:
+            return z if z.is_infinite else location + scale * z
+
+        return Formulas(
+            moved(self.low),
+            moved(self.high),
+            tail=lambda x, side: self.tail(fn.times(x - location, 1 / scale), side),
+            density=lambda x: self.density(fn.grouped(x - location) / scale) - sp.log(scale),  # type: ignore[misc]
+            direct=lambda p, q: moved(self.quantile(p, q)),
+            centre=moved(self.centre),
+            spread=scale * self.spread,
+        )
+
+
+def integrated(law: Formulas, known: Formula | None = None, always: bool = False) -> Formula:
+    """The tail as an integral of the density. `known(x, side)` gives it faster: `always`, or where not NaN."""
+
+    def tail(x: Expr, side: Expr) -> Expr:
+        v, marks = sp.Dummy(real=True), sp.Tuple(*dict.fromkeys([law.centre, *law.points]))
+        density = law.density(v)  # type: ignore[misc]
+        bounds = fn.where(side < 0, law.low, x), fn.where(side < 0, x, law.high)
+        value = known(x, side) if known else NAN
+        if not always:
+            value = op.log_integral(op.integrand(v, density, sp.S.Zero, marks), *bounds, law.spread, value)
+        return op.integral_of(value, sp.Lambda(v, density), *bounds, marks, law.spread)
+
+    return tail
+
+
+def _complement(cdf: Expr, x: Expr) -> Expr:
+    if isinstance(cdf, fn.where):
+        return fn.where(cdf.args[0], *(_complement(branch, x) for branch in cdf.args[1:]))
+    if isinstance(cdf, fn.ndtr | sp.erf):
+        return fn.ndtr(-cdf.args[0]) if isinstance(cdf, fn.ndtr) else sp.erfc(cdf.args[0])
+    if isinstance(cdf, sp.exp) and isinstance(cdf.args[0], fn.log_gamma_tail | fn.log_beta_tail):
+        *arguments, side = cdf.args[0].args
+        return sp.exp(cdf.args[0].func(*arguments, -side))
+    return sp.together(1 - cdf) if cdf.has(x) and cdf.is_rational_function(x) else 1 - cdf
+
+
+@functools.cache
+def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None]:
+    """The symbols x, side and the shapes; then the log tail, the log density and the quantile in them."""
+    x, side = sp.Dummy("x", real=True), sp.Dummy("side", real=True)
+    shapes = family.split([sp.Dummy(name, real=True) for name in family.arguments])[2]
+    cdf = family.cdf and family.cdf(FUNCTIONS, x, *shapes)
+    if family.density:
+        density = logarithm(family.density(FUNCTIONS, x, *shapes))
+    else:
+        density = log_size(sp.powsimp(cdf.diff(x), combine="exp"))  # type: ignore[union-attr]
+    if cdf is None:
+        return [x, side, *shapes], None, density, None
+
+    if family.symmetric:
+        survival, tail = cdf.xreplace({x: -x}), logarithm(cdf).xreplace({x: -side * x})
+    else:
+        survival = family.survival(FUNCTIONS, x, *shapes) if family.survival else _complement(cdf, x)
+        log_of = log_size if cdf.is_rational_function(x) else logarithm
+        tail = merged(side < 0, log_of(cdf), log_of(survival))
+    if family.quantile or family.whole:
+        quantile = family.quantile and family.quantile(FUNCTIONS, P, Q, *shapes)
+    else:
+        example = family.split(family.example)[2]
+        values = dict(zip(shapes, map(float, example), strict=True))
+        quantile = derived_quantile(cdf, survival, x, values, *family.support(*example))
+    return [x, side, *shapes], stabilised(tail), density, quantile
+
+
+def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
+    (x, side, *stand_ins), tail, density, quantile = _derived(family)
+    location, scale, shapes = family.split(arguments)
+    given = dict(zip(stand_ins, shapes, strict=True))
+
+    def formula(expr: Expr, *variables: Expr) -> Formula:
+        return lambda *values: expr.xreplace(given | dict(zip(variables, map(sp.S, values), strict=True)))
+
+    low, high = map(sp.S, family.support(*shapes))
+    centre, spread = map(sp.S, family.bulk(FUNCTIONS, *shapes))
+    law = Formulas(low, high, formula(tail, x, side), centre=centre, spread=spread, whole=family.whole)
+    law = replace(law, location=sp.S(location), scale=sp.S(scale))
+    law = (
+        replace(law, mass=formula(density, x)) if family.whole else replace(law, density=formula(density, x))
+    )
+    if quantile is not None:
+        return replace(law, direct=formula(quantile, P, Q))
+    if family.whole:
+        return law
+    # SymPy cannot differentiate the incomplete gamma and beta functions by their shapes, but it can the density.
+    return replace(law, tail=integrated(law, law.tail if family.cdf else None, always=bool(family.cdf)))

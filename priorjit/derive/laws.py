@@ -1,0 +1,215 @@
+"""Formulas for a law: a family, a table, or a combination of other laws.
+
+A law's key is `(name, detail, count, inner keys)`. Its arguments come as one flat list: its own
+`count`, then those of each inner law.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from priorjit.derive import functions as fn
+from priorjit.derive import operators as op
+from priorjit.derive.custom import custom, normalised
+from priorjit.derive.formulas import Formula, Formulas, clipped, integrated, of_family
+from priorjit.derive.functions import INF, NAN, Expr
+from priorjit.derive.inversion import P, Q
+from priorjit.derive.operators import TABLE
+from priorjit.families.catalogue import FAMILIES
+from priorjit.numerics.elementary import TINY
+from priorjit.numerics.roots import TIE
+
+
+def _point(value: Expr) -> Formulas:
+    def certain(*_: Expr) -> Expr:
+        return sp.S.Zero
+
+    return Formulas(value, value, certain, mass=certain, centre=value, spread=sp.S.Zero, atoms=(value,))
+
+
+def _categorical(values: Sequence[Expr], weights: Sequence[Expr], whole: bool) -> Formulas:
+    """For increasing values."""
+
+    def log_total(picked: Formula) -> Expr:
+        return sp.log(sum(fn.where(picked(v), w, 0) for v, w in zip(values, weights, strict=True)))
+
+    def quantile(p: Expr, q: Expr) -> Expr:
+        through = itertools.accumulate(weights, lambda total, w: fn.grouped(total + w))
+        value, before = values[0], sp.S.Zero
+        for candidate, weight, total in zip(values, weights, through, strict=True):
+            value = fn.where((weight > 0) & (before * (1 + TIE) < p + TINY), candidate, value)
+            before = total
+        return value
+
+    return Formulas(
+        values[0],
+        values[-1],
+        tail=lambda x, side: log_total(lambda v: ((side < 0) & (v <= x)) | ((side > 0) & (v > x))),
+        mass=lambda x: log_total(lambda v: sp.Eq(x, v)),
+        direct=quantile,
+        centre=values[0],
+        whole=whole,
+    )
+
+
+def _mixture(weights: Sequence[Expr], parts: Sequence[Formulas], whole: bool) -> Formulas:
+    def mixed(logs: list[Expr]) -> Expr:
+        pairs = [(weight, value) for weight, value in zip(weights, logs, strict=True) if value != -sp.oo]
+        return fn.log_mix(*itertools.chain(*pairs))
+
+    def density(x: Expr) -> Expr:
+        # A formula may be 0/0 on its own bound, which is no reason to lose the other parts.
+        logs = [part.log_density(x) for part in parts]
+        return mixed([v if v == -sp.oo else fn.where(v <= INF, v, -sp.oo) for v in logs])
+
+    lows, highs = (dict.fromkeys(getattr(part, end) for part in parts) for end in ("low", "high"))
+    centre = fn.grouped(sum(w * part.centre for w, part in zip(weights, parts, strict=True)))
+    spreads = [part.spread + fn.absolute(part.centre - centre) for part in parts]
+    has_density = any(part.density for part in parts)
+    return Formulas(
+        -sp.oo if -sp.oo in lows else functools.reduce(fn.minimum, lows),
+        sp.oo if sp.oo in highs else functools.reduce(fn.maximum, highs),
+        tail=lambda x, side: mixed([part.log_tail(x, side) for part in parts]),
+        density=density if has_density else None,
+        mass=(lambda x: mixed([part.log_mass(x) for part in parts])) if any(p.mass for p in parts) else None,
+        centre=centre,
+        spread=sum(w * spread for w, spread in zip(weights, spreads, strict=True)),
+        atoms=() if whole else tuple(atom for part in parts for atom in part.atoms),
+        whole=whole,
+    )
+
+
+def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
+    low, high = clipped(low, law.low, sp.oo), clipped(high, -sp.oo, law.high)
+    if law.whole:
+        low, high = fn.ceil(low), fn.floor(high)
+    start, v = fn.just_below(low) if law.mass else low, sp.Dummy(real=True)
+    density = sp.Lambda(v, law.log_density(v))
+    # At each end, use the tail that is the smaller there, since that one is exact.
+    side_low, side_high = (fn.where(law.log_tail(end, -1) < -sp.log(2), -1, 1) for end in (start, high))
+    at_low, at_high = law.log_tail(start, side_low), law.log_tail(high, side_high)
+    total = op.log_mass_between(density, start, high, at_low, law.log_tail(high, side_low))
+
+    def tail(x: Expr, side: Expr) -> Expr:
+        end, at_end, exact_side = (
+            fn.where(side < 0, *pair) for pair in [(start, high), (at_low, at_high), (side_low, side_high)]
+        )
+        return op.log_mass_between(density, end, x, at_end, law.log_tail(x, exact_side)) - total
+
+    def guess(p: Expr, q: Expr) -> Expr:
+        below, above = sp.exp(at_low), sp.exp(at_high)
+        below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
+        return law.direct(below + p * sp.exp(total), above + q * sp.exp(total))  # type: ignore[misc]
+
+    return Formulas(
+        low,
+        high,
+        tail,
+        density=law.density and (lambda x: law.density(x) - total),  # type: ignore[misc]
+        mass=law.mass and (lambda x: law.mass(x) - total),  # type: ignore[misc]
+        guess=guess if law.direct and not law.direct(P, Q).has(op.solve_tail) else None,
+        centre=law.centre,
+        spread=law.spread,
+        atoms=law.atoms,
+        whole=law.whole,
+    )
+
+
+def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
+    """The least of `count` draws, given that all are above `previous`."""
+
+    def log_survival(x: Expr) -> Expr:
+        below = law.log_tail(x, -1)
+        return fn.where(below < -1, fn.log1mexp(below), law.log_tail(x, 1))
+
+    def tail(x: Expr, side: Expr) -> Expr:
+        beyond = count * fn.minimum(log_survival(x) - log_survival(previous), 0)
+        return fn.where(side < 0, fn.log1mexp(beyond), beyond)
+
+    def density(x: Expr) -> Expr:
+        others = fn.times(count - 1, log_survival(x)) - count * log_survival(previous)
+        return sp.log(count) + law.density(x) + others  # type: ignore[misc]
+
+    def quantile(p: Expr, q: Expr) -> Expr:
+        beyond = fn.grouped(log_survival(previous) + fn.log_near_one(q, -p) / count)
+        return law.quantile(-fn.expm1(beyond), sp.exp(beyond))
+
+    low = clipped(previous, law.low, sp.oo)
+    return Formulas(low, law.high, tail, density, direct=quantile, centre=law.centre, spread=law.spread)
+
+
+def _on_panels(law: Formulas, at: Expr) -> Formulas:
+    return replace(
+        law, tail=integrated(law, lambda x, side: op.panel_log_tail(TABLE, at, x, side), always=True)
+    )
+
+
+def _from_table(
+    name: str, whole: bool, at: Expr, low: Expr, high: Expr, centre: Expr, spread: Expr
+) -> Formulas:
+    law = Formulas(low, high, lambda x, side: NAN, centre=centre, spread=spread, whole=whole)
+    if name == "Listed":
+        return replace(
+            law,
+            tail=lambda x, side: op.listed_log_tail(TABLE, at, x, side),
+            mass=lambda x: op.listed_log_mass(TABLE, at, x),
+            direct=lambda p, q: op.listed_quantile(TABLE, at, p, q),
+        )
+    if whole:
+        return replace(
+            law,
+            tail=lambda k, side: op.panel_log_tail(TABLE, at, k + 1, side),
+            mass=lambda k: op.panel_log_density(TABLE, at, k + sp.S.Half),
+        )
+    smooth = _on_panels(replace(law, density=lambda x: op.panel_log_density(TABLE, at, x)), at)
+    if name == "Panels":
+        return smooth
+    return replace(smooth, direct=lambda p, q: smooth.implicit(op.linear_quantile(TABLE, at, p, q), p, q))
+
+
+def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Formulas:
+    name, detail, count, inner_keys = key
+    own = list(itertools.islice(arguments, count))
+    inner = [_standard(inner_key, arguments, name != "Paneled") for inner_key in inner_keys]
+    if name in FAMILIES:
+        return of_family(FAMILIES[name], own)
+    match name:
+        case "Point":
+            return _point(*own)
+        case "Categorical":
+            return _categorical(own[: count // 2], own[count // 2 :], detail)
+        case "Mixture":
+            return _mixture(own, [law.placed() for law in inner], detail)
+        case "Truncated":
+            return _truncated(inner[0].placed(), *own)
+        case "Least":
+            return _least(inner[0].placed(), *own)
+        case "FromPdf" | "FromCdf":
+            shape, points = detail
+            law = custom(name == "FromCdf", shape, own[0], own[1], own[2 : 2 + points], own[2 + points :])
+            return normalised(law) if normalise else law
+        case "Paneled":
+            at, log_total, centre, spread = own
+            law = replace(inner[0], density=lambda x: inner[0].density(x) - log_total, guess=None)  # type: ignore[misc]
+            return _on_panels(replace(law, centre=centre, spread=spread), at)
+        case "Tabled" if inner[0].whole:
+            return replace(inner[0], direct=lambda p, q: op.listed_quantile(TABLE, own[0], p, q))
+        case "Tabled":
+            return replace(
+                inner[0], direct=lambda p, q: inner[0].implicit(op.table_quantile(TABLE, own[0], p, q), p, q)
+            )
+    return _from_table(name, detail, *own)
+
+
+def argument_count(key: Any) -> int:
+    return key[2] + sum(map(argument_count, key[3]))
+
+
+def standard_formulas(key: Any, arguments: Sequence[Expr], normalise: bool = True) -> Formulas:
+    return _standard(key, iter(arguments), normalise)

@@ -1,0 +1,48 @@
+"""The error for a mistake in a declaration, and the limits that a declaration must keep to."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MOST_CHARACTERS = 2_000_000
+MOST_NESTING = 100
+MOST_COLUMNS = 100_000
+MOST_OPERATIONS = 1_000_000
+_SHOWN = 60  # characters on each side of the caret
+
+
+class Span(NamedTuple):
+    """A place in a declaration. One made in Python has line 0, and its name as the text."""
+
+    line: int
+    column: int
+    text: str
+
+    def __str__(self) -> str:
+        if not self.line:
+            return f"  in `{self.text}`"
+        start = max(0, self.column - 1 - _SHOWN)
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start : self.column + _SHOWN])
+        label = f"  line {self.line} "
+        return f"{label}| {shown}\n{' ' * len(label)}| {' ' * (self.column - 1 - start)}^"
+
+
+class PriorError(ValueError):
+    """A mistake in a declaration, with its place (`span`) and a way out (`hint`) where there is one."""
+
+    def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message, self.span, self.hint = message, span, hint
+
+    def __str__(self) -> str:
+        parts = [self.message, self.span, self.hint and f"  hint: {self.hint}"]
+        return "\n".join(str(part) for part in parts if part)
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """A hint that names the known word most like this one."""
+    by_case = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower()[:100], by_case, n=1, cutoff=0.5)
+    return f"did you mean `{by_case[matches[0]]}`?" if matches else None

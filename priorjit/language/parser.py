@@ -1,0 +1,124 @@
+"""Text to syntax trees. The text is never evaluated."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+import lark
+
+from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, PriorError, Span
+from priorjit.language.syntax import Tree
+
+_OPERATIONS = {
+    **{"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floor_div", "%": "mod", "**": "pow"},
+    **{"^": "pow", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"},
+    **{"and": "and", "or": "or"},
+}
+_PREFIXES = {"-": "neg", "+": "copy", "not": "not"}
+_TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
+
+
+class _Mistake(Exception):
+    """A message, and the token at fault."""
+
+
+class _Brackets(lark.lark.PostLex):
+    """Lets brackets span lines, and limits their depth."""
+
+    def process(self, stream: Iterator[lark.Token]) -> Iterator[lark.Token]:
+        opened: list[lark.Token] = []
+        for token in stream:
+            if token in ("(", "[", "{"):
+                opened.append(token)
+                if len(opened) > MOST_NESTING:
+                    raise _Mistake(_TOO_DEEP, token)
+            elif token in (")", "]", "}") and opened:
+                opened.pop()
+            if not (opened and token == "\n"):
+                yield token
+        if opened:
+            raise _Mistake(f"this `{opened[-1]}` is never closed.", opened[-1])
+
+
+@functools.cache
+def _parser(grammar: str) -> lark.Lark:
+    text = resources.files("priorjit_grammar").joinpath(grammar).read_text("utf-8")
+    return lark.Lark(text, parser="lalr", lexer="basic", postlex=_Brackets(), maybe_placeholders=False)
+
+
+class Source:
+    """A text with its lines, for parsing it and for pointing into it."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MOST_CHARACTERS:
+            hint = "pass long arrays as data= or in a file."
+            raise PriorError(f"a declaration is limited to {MOST_CHARACTERS:,} characters.", hint=hint)
+        self.lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+    def span(self, place: Any) -> Span:
+        line = min(max(place.line or 1, 1), len(self.lines))
+        return Span(line, max(place.column or 1, 1), self.lines[line - 1])
+
+    def parsed(self, grammar: str) -> lark.Tree:
+        """Lark's tree under the named file of `grammar/`."""
+        try:
+            return _parser(grammar).parse("\n".join(self.lines) + "\n")
+        except _Mistake as mistake:
+            raise PriorError(mistake.args[0], self.span(mistake.args[1])) from None
+        except lark.UnexpectedCharacters as error:
+            problem = "this quote is never closed." if error.char in "\"'" else f"unexpected {error.char!r}."
+            raise PriorError(problem, self.span(error)) from None
+        except lark.UnexpectedToken as error:
+            found = f"`{error.token[:40]}`" if error.token.strip() else "end of the line"
+            hint = "a statement reads `name = expression`, one to a line; write a product with `*`."
+            raise PriorError(f"unexpected {found}.", self.span(error.token), hint) from None
+
+
+def _annotations(source: Source, parsed: Any) -> tuple[tuple[str, str | None], ...]:
+    pairs = []
+    for annotation in parsed.children:
+        name, *text = annotation.children
+        if (name, len(text)) not in [("periodic", 0), ("label", 1), ("unit", 1)]:
+            hint = 'there are three: {periodic, label="...", unit="..."}.'
+            raise PriorError(f"`{name}` is not an annotation in this form.", source.span(name), hint)
+        pairs.append((str(name), _unquoted(text[0]) if text else None))
+    return tuple(pairs)
+
+
+def _unquoted(token: str) -> str:
+    return token.removeprefix("r")[1:-1]
+
+
+def _tree(source: Source, parsed: Any, depth: int = 0) -> Tree:
+    rule, parts = str(parsed.data), parsed.children
+    if depth > MOST_NESTING:
+        token = next(t for sub in parsed.iter_subtrees() for t in sub.children if isinstance(t, lark.Token))
+        raise PriorError(_TOO_DEEP, source.span(token))
+    value: Any = None
+    if rule == "definition":
+        value, parts = _annotations(source, parts[-1]), parts[:-1]
+    if rule in ("definition", "requirement"):
+        parts = parts[:-1] + parts[-1].children
+    tokens = [part for part in parts if isinstance(part, lark.Token)]
+    children = tuple([_tree(source, part, depth + 1) for part in parts if isinstance(part, lark.Tree)])
+    span = source.span(parts[0]) if isinstance(parts[0], lark.Token) else children[0].span
+    if rule in ("disjunction", "conjunction", "sum", "product", "power", "comparison"):
+        rule, value = rule if rule == "comparison" else "chain", tuple(_OPERATIONS[t] for t in tokens)
+    elif rule == "prefixed":
+        rule, value = "apply", _PREFIXES[tokens[0]]
+    elif rule == "listed":
+        return children[0]
+    elif rule in ("number", "string"):
+        value = float(tokens[0]) if rule == "number" else _unquoted(tokens[0])
+    elif tokens:
+        value = str(tokens[0])
+    return Tree(rule, value, children, span)
+
+
+def parse(text: str) -> list[Tree]:
+    """The statements of a declaration."""
+    source = Source(text)
+    return [_tree(source, statement) for statement in source.parsed("prior.lark").children]

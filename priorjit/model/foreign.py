@@ -1,0 +1,101 @@
+"""SciPy's distributions and shrinkage priors as requests of our own, so that no kernel calls back into Python."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from priorjit.model.distributions import PANELS
+from priorjit.model.draws import Request
+from priorjit.numerics.quadrature import FARTHEST
+from priorjit.tables import densities
+
+_LEVELS = np.r_[1e-6, 1e-4, 1e-2, np.linspace(0.05, 0.95, 19), 1 - 1e-2, 1 - 1e-4, 1 - 1e-6]
+_NEGLIGIBLE = -745.0
+_MULTIVARIATE = {
+    "multivariate_normal_frozen": lambda d: Request("MultivariateNormal", d.mean, d.cov),
+    "multivariate_t_frozen": lambda d: Request("MultivariateStudentT", d.df, d.loc, d.shape),
+    "dirichlet_frozen": lambda d: Request("Dirichlet", d.alpha),
+}
+
+
+def is_foreign(value: Any) -> bool:
+    return (
+        hasattr(value, "normal_components")
+        or hasattr(value, "support")
+        or type(value).__name__ in _MULTIVARIATE
+    )
+
+
+def _reach(log_density: Any, start: float, step: float, bound: float) -> float:
+    """How far out the density is sound and matters. A formula may turn to noise where it underflows."""
+    if abs(bound - start) <= 1e3 * abs(step):
+        return bound
+    x = start + step * 2.0 ** np.arange(1100)
+    x = np.r_[x[abs(x - start) < min(abs(bound - start), FARTHEST)], bound]
+    previous = np.inf
+    for place in x[:-1]:
+        value = float(log_density(place))
+        if not _NEGLIGIBLE < value + np.log(abs(place - start)) < np.inf or (
+            value >= previous and value < -30
+        ):
+            return place
+        previous = value
+    return bound
+
+
+def _continuous(frozen: Any, low: float, high: float, marks: np.ndarray) -> Request:
+    if getattr(getattr(frozen, "dist", None), "name", "") == "vonmises":  # its density repeats along the line
+        _, loc, scale = frozen.dist._parse_args(*frozen.args, **frozen.kwds)
+        low, high = loc - np.pi * scale, loc + np.pi * scale
+    step = (marks[-5] - marks[4]) or 1.0
+    ends = _reach(frozen.logpdf, marks[0], -step, low), _reach(frozen.logpdf, marks[-1], step, high)
+    knots, coefficients, log_total = densities.fit_panels(frozen.logpdf, low, high, np.r_[ends, marks])
+    if not abs(log_total) < 1e-4:
+        raise ValueError(f"its density integrates to {np.exp(log_total):.6g}, not 1.")
+    return Request(PANELS, knots, coefficients, low, high, 0)
+
+
+def _discrete(frozen: Any, low: float, high: float, marks: np.ndarray) -> Request:
+    if hasattr(listed := getattr(frozen, "dist", frozen), "xk"):
+        return Request("Categorical", listed.pk, listed.xk + (low - listed.xk[0]))
+    if marks[0] % 1:
+        raise ValueError(
+            "its values are not whole numbers; add the fraction to `pj.draw(distribution)` instead."
+        )
+    ends = _reach(frozen.logpmf, marks[0], -1.0, low), _reach(frozen.logpmf, marks[-1], 1.0, high)
+    knots, coefficients, log_total = densities.whole_panels(
+        frozen.logpmf, np.clip(np.r_[ends, marks], -(2**52), 2**52)
+    )
+    if not abs(log_total) < 1e-4:
+        raise ValueError(f"its masses up to 2**52 sum to {np.exp(log_total):.6g}, not 1.")
+    return Request(PANELS, knots, coefficients, knots[0], knots[-1] - 1, 1)
+
+
+def as_request(distribution: Any) -> Request:
+    """Raises ValueError with the cause, if there is none."""
+    if hasattr(distribution, "normal_components"):
+        weights, sds = distribution.normal_components()
+        return Request("Mixture", [Request("Normal", 0, sd) if sd else 0 for sd in sds], weights)
+    if type(distribution).__name__ in _MULTIVARIATE:
+        return _MULTIVARIATE[type(distribution).__name__](distribution)
+    if not is_foreign(distribution) or getattr(distribution, "shapes", None):
+        raise ValueError(
+            "it must be a distribution with its parameters given, such as scipy.stats.gamma(2.5)."
+        )
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        low, high = distribution.support()
+        if np.ndim(low) or not low <= high:
+            raise ValueError("its parameters must be single numbers inside their domain.")
+        quantile = getattr(distribution, "ppf", None) or distribution.icdf
+        is_discrete = (
+            hasattr(getattr(distribution, "dist", distribution), "pmf")
+            and distribution.pmf(quantile(0.5)) > 0
+        )
+        marks = quantile(_LEVELS[2:-2] if is_discrete else _LEVELS)
+        return (_discrete if is_discrete else _continuous)(
+            distribution, float(low), float(high), marks[np.isfinite(marks)]
+        )

@@ -1,0 +1,165 @@
+"""One-dimensional distributions with their arguments, and draws from them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorjit.families.family import Family
+from priorjit.language.errors import PriorError, Span
+from priorjit.model.graph import Graph, Node, Value, range_of
+from priorjit.numerics.elementary import HUGE
+from priorjit.tables import layout
+
+MOST_PARTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An argument that is a whole table. A kernel gets its position."""
+
+    numbers: np.ndarray
+
+
+class Law(NamedTuple):
+    name: str
+    own: tuple[Value, ...]
+    low: Value
+    high: Value
+    inner: tuple[Law, ...] = ()
+    detail: Any = None
+    has_density: bool = True
+    has_mass: bool = False
+    whole: bool = False
+    atoms: tuple[Value, ...] = ()
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """All but the numbers: what `derive.laws` makes formulas from."""
+        return self.name, self.detail, len(self.own), tuple([law.key for law in self.inner])
+
+    @property
+    def arguments(self) -> list[Value]:
+        return [*self.own, *(value for law in self.inner for value in law.arguments)]
+
+    def parts(self) -> list[Law]:
+        return [self, *(part for law in self.inner for part in law.parts())]
+
+
+class Check(NamedTuple):
+    """A condition on dependent arguments: as a density needs it, and as a transform does."""
+
+    strict: Value
+    loose: Value
+    text: str
+
+
+@dataclass(eq=False)
+class Draw:
+    law: Law
+    title: str
+    span: Span
+    checks: Sequence[Check]
+
+
+def new_draw(graph: Graph, draw: Draw, mentioned: Sequence[Node] = ()) -> Node:
+    law = draw.law
+    operands = *law.arguments, *(condition for check in draw.checks for condition in check[:2]), *mentioned
+    low, high = max(range_of(law.low)[0], -HUGE), min(range_of(law.high)[1], HUGE)
+    node = Node(graph, "draw", operands, (low, high))
+    node.draw = draw
+    if not law.has_mass:
+        start = max(low, min(0.0, high - 1))
+        node.witness = start + min(high - start, 1.0) * (0.5 + 0.4 * math.sin(node.order))
+        node.nonzero = True
+    return node
+
+
+def of_family(family: Family, values: Sequence[Value]) -> Law:
+    location, scale, shapes = family.split(values)
+    low, high = (
+        bound if isinstance(bound, float) and math.isinf(bound) else location + scale * bound
+        for bound in family.support(*shapes)
+    )
+    whole = family.whole
+    return Law(family.name, tuple(values), low, high, has_density=not whole, has_mass=whole, whole=whole)
+
+
+def _are_whole(values: Sequence[Value]) -> bool:
+    return all(not isinstance(value, Node) and value % 1 == 0 for value in values)
+
+
+def point(value: Value) -> Law:
+    whole = _are_whole([value])
+    return Law("Point", (value,), value, value, has_density=False, has_mass=True, whole=whole, atoms=(value,))
+
+
+def tabled(
+    name: str, numbers: np.ndarray, bounds: Sequence[float], bulk: Sequence[float], whole: bool
+) -> Law:
+    """A law that is nothing but a table: Listed values, polynomial Panels, or a Linear density."""
+    discrete = whole or name == "Listed"
+    low, high = map(float, bounds)
+    own = Table(numbers), low, high, *map(float, bulk)
+    return Law(name, own, low, high, detail=whole, has_density=not discrete, has_mass=discrete, whole=whole)
+
+
+def categorical(values: np.ndarray, weights: Sequence[Value]) -> Law:
+    """Constant values, with weights that sum to 1."""
+    whole = _are_whole(values.tolist())
+    if not any(isinstance(weight, Node) for weight in weights):
+        distinct, places = np.unique(values, return_inverse=True)
+        masses = np.bincount(places, np.array(weights))
+        distinct, masses = distinct[masses > 0], masses[masses > 0]
+        bulk = layout.bulk_of(np.r_[distinct[0], distinct], masses)
+        return tabled("Listed", layout.listed(distinct, masses), distinct[[0, -1]], bulk, whole)
+    if len(values) > MOST_PARTS:
+        raise PriorError(f"weights that depend on other parameters are limited to {MOST_PARTS} values.")
+    order = np.argsort(values)
+    ranked = tuple(values[order].tolist())
+    own = *ranked, *(weights[i] for i in order)
+    return Law("Categorical", own, ranked[0], ranked[-1], (), whole, False, True, whole, ranked)
+
+
+def _extreme(graph: Graph, operation: str, values: Sequence[Value]) -> Value:
+    if (endless := -inf if operation == "min" else inf) in values:
+        return endless
+    return functools.reduce(functools.partial(graph.apply, operation), dict.fromkeys(values))
+
+
+def mixture(graph: Graph, parts: Sequence[Law], weights: Sequence[Value]) -> Law:
+    """With weights that sum to 1."""
+    if all(part.name == "Point" and not isinstance(part.low, Node) for part in parts):
+        return categorical(np.array([part.low for part in parts]), weights)
+    parts, weights = zip(*(pair for pair in zip(parts, weights, strict=True) if pair[1] != 0), strict=True)
+    whole = all(part.whole for part in parts)
+    return Law(
+        "Mixture",
+        tuple(weights),
+        _extreme(graph, "min", [part.low for part in parts]),
+        _extreme(graph, "max", [part.high for part in parts]),
+        tuple(parts),
+        whole,
+        any(part.has_density for part in parts),
+        any(part.has_mass for part in parts),
+        whole,
+        tuple(atom for part in parts for atom in part.atoms),
+    )
+
+
+def truncated(graph: Graph, law: Law, low: Value, high: Value) -> Law:
+    start, end = graph.apply("max", low, law.low), graph.apply("min", high, law.high)
+    if law.whole:
+        start, end = graph.apply("ceil", start), graph.apply("floor", end)
+    return law._replace(name="Truncated", own=(low, high), low=start, high=end, inner=(law,), detail=None)
+
+
+def least(law: Law, previous: Value, count: int) -> Law:
+    """The next of `count` remaining draws in increasing order."""
+    return Law("Least", (previous, float(count)), law.low if previous == -inf else previous, law.high, (law,))

@@ -1,0 +1,107 @@
+"""Quantiles by iteration, for distributions with no closed form.
+
+`tail(x, operands)` gives the log of the mass below x where p < q, else above it, and the log
+density. Each search works on the smaller of p and q = 1 - p, which is the one that is exact.
+"""
+
+from __future__ import annotations
+
+from math import inf, nan
+
+from priorjit.numerics.elementary import exp, floor, halfway, just_above, just_below, log, moved_exp
+from priorjit.numerics.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where
+from priorjit.numerics.normal import normal_quantile
+
+TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
+_LAST_STEP = 3e-8  # a Newton step from this close leaves its square
+_NO_DIGITS_LEFT = 1e13  # in the difference of two logs this large
+
+
+@inlined
+def _first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real) -> Real:
+    """A normal quantile, taken in the log of the distance to a bound that lies ahead."""
+    margin = 0.5 * minimum(spread, high - low)
+    centre = where(centre <= low, low + margin, where(centre >= high, high - margin, centre))
+    step, end = spread * normal_quantile(p - 0.5, minimum(p, q)), where(p < q, low, high)
+    return where(abs(end) < inf, moved_exp(step / (centre - end), centre - end, centre, end), centre + step)
+
+
+@inlined
+def solve_tail(
+    tail: Function,
+    operands: Real,
+    p: Real,
+    q: Real,
+    low: Real,
+    high: Real,
+    centre: Real,
+    spread: Real,
+    guess: Real,
+) -> Real:
+    """The least x with mass p at or below it, by Newton's method inside a shrinking bracket.
+
+    Steps are taken in the log of the distance to the nearer bound, where a tail that ends there is
+    a straight line. For a tail that runs away from it, so is the log of its negated log.
+    """
+    side, target = where(p < q, -1.0, 1.0), log(minimum(p, q))
+    first, last = just_above(low), just_below(high)
+    x = where(abs(guess) < inf, guess, _first_guess(p, q, low, high, centre, spread))
+    x = clip(where(target > -inf, x, side * inf), first, last)
+    below, above, previous = low, high, inf
+    active = (target > -inf) & (first < last) & (abs(x) < inf)
+    for _ in range(400):
+        if not any_lane(active):
+            break
+        log_tail, log_density = tail(x, operands)
+        miss = log_tail - target
+        short = miss * side > 0.0
+        below, above = where(short, x, below), where(short, above, x)
+
+        bound = where(x - low < high - x, low, high)
+        has_bound = abs(bound) < inf
+        reach = where(has_bound, x - bound, side * (spread + abs(x - centre)))
+        straightened = where(
+            (reach * side > 0.0) & (abs(miss) > 1e-4), log_tail * log(log_tail / target), miss
+        )
+        step = (
+            side
+            * straightened
+            * exp(log_tail - log_density - log(abs(reach)))
+            * where(reach < 0.0, -1.0, 1.0)
+        )
+        newton = clip(moved_exp(step, reach, x, where(has_bound, bound, x - reach)), first, last)
+
+        sound = (abs(log_tail) < _NO_DIGITS_LEFT) & (abs(log_density) < inf)
+        inside = sound & (newton > below) & (newton < above)
+        close = (abs(miss) < _LAST_STEP) & (abs(newton - x) <= 1e-6 * (spread + abs(x - centre)))
+        converged = sound & (close | (newton == x))
+        useful = inside & (abs(miss) < 0.9 * previous)
+        middle = halfway(below, above)
+        closed = (middle <= below) | (middle >= above)
+        following = where(
+            converged, where(inside, newton, x), where(useful, newton, where(closed, above, middle))
+        )
+        x = where(active, where(miss <= inf, following, nan), x)
+        previous = where(useful, abs(miss), inf)
+        active = active & ~converged & ~closed & (miss <= inf)
+    return x
+
+
+@inlined
+def search_tail(
+    tail: Function, operands: Real, p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real
+) -> Real:
+    """The least whole number with mass p at or below it, by doubling steps and then halving."""
+    side, target = where(p < q, -1.0, 1.0), maximum(log(minimum(p, q)), -1e299)
+    guess = centre + spread * normal_quantile(p - 0.5, maximum(minimum(p, q), 1e-300))
+    k = clip(floor(guess + 0.5), low, high - 1.0)
+    below, above, stride = low - 1.0, high, 1.0
+    active = (low < high) & (abs(k) < inf)
+    while any_lane(active):
+        log_tail, _ = tail(k, operands)
+        short = (log_tail - target) * side > TIE
+        below, above = where(active & short, k, below), where(active & ~short, k, above)
+        leap = k + where(short, 1.0, -1.0) * maximum(stride, 2e-16 * abs(k))
+        k = where((leap > below) & (leap < above), leap, floor(0.5 * below + 0.5 * above))
+        active, stride = active & (k > below) & (k < above), 2.0 * stride
+    return above

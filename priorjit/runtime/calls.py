@@ -1,0 +1,174 @@
+"""Calling a program from Python: shapes, conversion, threads, and errors that name the row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ascontiguousarray, empty, ndarray
+
+from priorjit.codegen.jobs import BAD_INPUT
+from priorjit.runtime.program import Program
+from priorjit.runtime.threads import PARALLEL_FROM
+
+_FLOAT = np.dtype(float)
+_CONVERTED_AT_ONCE = 2**18  # values
+_LETTERS = {"from_cube": "u", "from_normal": "z", "columns": "x"}
+
+
+def _numbers(name: str, value: Any, widths: Sequence[int]) -> ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"`{name}` must be an array, but its rows differ in length.") from None
+    if array.dtype.kind not in "fiub" or np.ma.is_masked(value):
+        raise ValueError(f"`{name}` must hold real numbers, with none masked, but its type is {array.dtype}.")
+    if array.ndim not in (1, 2) or array.shape[-1] not in widths:
+        shapes = " or ".join(f"({width},) or (n, {width})" for width in dict.fromkeys(widths))
+        raise ValueError(f"`{name}` must have the shape {shapes}, but it has {array.shape}.")
+    return array
+
+
+def _checked_out(out: Any, shape: tuple[int, ...], arrays: Sequence[ndarray]) -> ndarray:
+    if not isinstance(out, ndarray) or out.dtype != _FLOAT or out.shape != shape or not out.flags.writeable:
+        found = (
+            f"{out.dtype} with the shape {out.shape}"
+            if isinstance(out, ndarray)
+            else f"a {type(out).__name__}"
+        )
+        raise ValueError(f"`out` must be a writable float64 array with the shape {shape}, but it is {found}.")
+    if any(np.may_share_memory(out, array) and np.shares_memory(out, array) for array in arrays):
+        raise ValueError("`out` overlaps the input, which is never written to.")
+    return out
+
+
+def _is_plain(array: ndarray) -> bool:
+    return array.dtype == _FLOAT and array.flags.c_contiguous and array.flags.aligned
+
+
+class Caller:
+    """The checked way to run a program on anything that a user passes."""
+
+    def __init__(self, program: Program, free: Sequence[str]) -> None:
+        self.program, self.job, self._free = program, program.job, free
+        self._letter = _LETTERS[self.job.reads]
+        width = program.inputs if self.job.has_reverse else program.outputs
+        self.row_shape = () if self.job.gives == "density" else (width,)
+
+    def _arrays(self, given: Any, weights: Any) -> list[ndarray]:
+        program = self.program
+        if hasattr(given, "columns") and set(self._free) <= set(given.columns):
+            given = given[list(self._free)]  # a DataFrame's names outrank its order
+        widths = [program.inputs, program.columns if self.job.reads == "columns" else program.inputs]
+        arrays = [_numbers(self._letter, given, widths)]
+        if self.job.gives == "pullback":
+            gradient, shape = (
+                _numbers("g", weights, [program.outputs]),
+                (*arrays[0].shape[:-1], program.outputs),
+            )
+            if gradient.shape not in (shape, shape[-1:]):
+                raise ValueError(f"`g` must have the shape {shape}, but it has {gradient.shape}.")
+            arrays.append(gradient if gradient.shape == shape else np.broadcast_to(gradient, shape))
+        return arrays
+
+    def __call__(self, given: Any, weights: Any = None, out: Any = None, strict: bool = True) -> Any:
+        program, arrays = self.program, self._arrays(given, weights)
+        shape = arrays[0].shape[:-1] + self.row_shape
+        out = empty(shape) if out is None else _checked_out(out, shape, arrays)
+        if arrays[0].ndim == 2:
+            status = self._rows(arrays, out)
+        elif not shape:
+            return program.point(program.table, np.array(arrays[0], float))
+        else:
+            result = empty(shape)
+            status = program.point(program.table, *(np.array(array, float) for array in arrays), result)
+            out[:] = result
+        if status and strict and not self.job.has_density:
+            raise self._fault(arrays, out, status)
+        return out
+
+    def _rows(self, arrays: list[ndarray], out: ndarray) -> int:
+        """Arrays that need converting go a piece at a time, so that memory does not grow with the batch."""
+        program, status = self.program, 0
+        if all(map(_is_plain, [*arrays, out])):
+            return program.balanced(len(out) * program.work, program.table, *arrays, out)
+        size = max(8, _CONVERTED_AT_ONCE // program.columns)
+        for start in range(0, len(out), size):
+            rows = slice(start, start + size)
+            result = out[rows] if _is_plain(out) else empty(out[rows].shape)
+            status |= self._rows([np.array(array[rows], float, order="C") for array in arrays], result)
+            if not _is_plain(out):
+                out[rows] = result
+        return status
+
+    def _fault(self, arrays: list[ndarray], out: ndarray, status: int) -> ValueError:
+        place, point = "", arrays[0]
+        if out.ndim == 2:
+            # A failed row is all NaN, and so may be one that was handed NaN to multiply.
+            for row in np.flatnonzero(np.isnan(out[:, 0])):
+                if status := self._rows(
+                    [array[row : row + 1] for array in arrays], empty((1, *self.row_shape))
+                ):
+                    place, point = f" in row {row}", arrays[0][row]
+                    break
+        if status != BAD_INPUT:
+            cell = self.program.cell_at(status)
+            return ValueError(f"for `{cell.name}`{place}: {cell.problem}.")
+        in_cube = self.job.reads == "from_cube"
+        k = int(np.argmin((point >= 0) & (point <= 1) if in_cube else point == point))
+        wanted = "from 0 to 1" if in_cube else "a number"
+        return ValueError(
+            f"`{self._letter}` must be {wanted}, but for `{self._free[k]}`{place} it is {point[k]}."
+        )
+
+    def quick(self) -> Callable[..., Any]:
+        """The same call, tried first straight on the kernel, which checks shapes itself.
+
+        A sampler's call on one row takes under a microsecond, so each line here shows in its time.
+        """
+        checked, program, table = self, self.program, self.program.table
+        few = PARALLEL_FROM // program.work
+        width, has_density = self.row_shape[0] if self.row_shape else 0, self.job.has_density
+
+        def mapped(given: Any, out: Any = None) -> Any:
+            if out is None and type(given) is ndarray and given.dtype is _FLOAT:
+                try:
+                    if given.ndim == 1:
+                        result = empty(width)
+                        status = program.point(table, ascontiguousarray(given), result)
+                        if status == status if has_density else not status:
+                            return result
+                    elif len(given) < few:
+                        result = empty((len(given), width))
+                        if not program.batch(table, ascontiguousarray(given), result):
+                            return result
+                except TypeError:
+                    pass
+            return checked(given, None, out)
+
+        def density(given: Any) -> Any:
+            if type(given) is ndarray and given.dtype is _FLOAT:
+                try:
+                    if given.ndim == 1:
+                        if (value := program.point(table, ascontiguousarray(given))) == value:
+                            return value
+                    elif len(given) < few and not program.batch(
+                        table, ascontiguousarray(given), result := empty(len(given))
+                    ):
+                        return result
+                except TypeError:
+                    pass
+            return checked(given)
+
+        def pullback(given: Any, weights: Any) -> Any:
+            if type(given) is ndarray and type(weights) is ndarray and given.size < few * width:
+                kernel = program.point if given.ndim == 1 else program.batch
+                try:
+                    if not kernel(table, given, weights, result := empty(given.shape)):
+                        return result
+                except TypeError:
+                    pass
+            return checked(given, weights)
+
+        return {"density": density, "pullback": pullback}.get(self.job.gives, mapped)  # type: ignore[return-value]

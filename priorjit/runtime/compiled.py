@@ -1,0 +1,56 @@
+"""A model's programs, each built when it is first asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from priorjit.codegen.jobs import Job
+from priorjit.model import plans
+from priorjit.model.laws import Law
+from priorjit.model.model import Model
+from priorjit.runtime.calls import Caller
+from priorjit.runtime.constraints import Mass, allowed_mass
+from priorjit.runtime.program import Program
+
+JOBS = {
+    "transform": Job("from_cube", "outputs"),
+    "from_normal": Job("from_normal", "outputs"),
+    "pullback": Job("from_cube", "pullback"),
+    "normal_pullback": Job("from_normal", "pullback"),
+    "screened_transform": Job("from_cube", "outputs", screened=True),
+    "screened_from_normal": Job("from_normal", "outputs", screened=True),
+    "screen": Job(
+        "from_cube", "outputs", screened=True
+    ),  # from the few coordinates that the constraints need
+    "inverse": Job("columns", "outputs"),
+    "allowed": Job("columns", "outputs"),
+    "logpdf": Job("columns", "density"),
+    "grad_logpdf": Job("columns", "gradient"),
+}
+_BACKWARD = {"inverse": "cdf", "allowed": "allowed", "logpdf": "density", "grad_logpdf": "density"}
+
+
+class Compiled:
+    def __init__(self, model: Model, laws: dict[Any, Law]) -> None:
+        self.model, self.laws = model, laws
+        self.caller: Callable[[str], Caller] = functools.cache(self._caller)
+
+    def _caller(self, name: str) -> Caller:
+        job, model = JOBS[name], self.model
+        if name in _BACKWARD:
+            plan = plans.backward(model, self.laws, _BACKWARD[name])
+        else:
+            plan = plans.forward(model, self.laws, job.reads, columns=name != "screen", allowed=job.screened)
+        positions = {column.node: position for position, column in enumerate(model.columns)}
+        free = [positions[column.node] for column in model.free]
+        program = Program(job, plan, free, len(positions), -self.mass.log if job.has_density else 0.0)
+        return Caller(program, [column.name for column in model.free])
+
+    def program(self, name: str) -> Program:
+        return self.caller(name).program
+
+    @functools.cached_property
+    def mass(self) -> Mass:
+        return allowed_mass(self.caller("screen")) if self.model.requirements else Mass(0.0, 0.0)

@@ -1,0 +1,200 @@
+"""The compiled prior, as users hold it."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from priorjit.language.errors import PriorError
+from priorjit.model.model import build
+from priorjit.runtime import storage
+from priorjit.runtime.compiled import Compiled
+from priorjit.runtime.storage import Declaration
+from priorjit.runtime.tabulation import tabulated_laws
+
+if TYPE_CHECKING:
+    from priorjit.runtime.kernels import Kernels
+
+_VALUES_AT_ONCE = 2**18
+_MOST_REMEMBERED = 16
+_remembered: dict[str, Prior] = {}  # by digest: a pool's worker unpickles the same prior for every task
+
+
+def _quick(job: str, from_cube: bool = False) -> cached_property[Callable[..., Any]]:
+    def load(prior: Prior) -> Callable[..., Any]:
+        if from_cube:
+            prior.refuse_constraints()
+        return prior.compiled.caller(job).quick()
+
+    return cached_property(load)
+
+
+class Prior:
+    """Made by `compile` or `load`. A point has the shape (ndim,) and a batch (n, ndim)."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        with np.errstate(all="ignore"):
+            model = build(declaration.trees(), declaration.data, declaration.folder, declaration.stored)
+            model = model if declaration.constrained else replace(model, requirements=[])
+            self._begin(replace(declaration, data=model.used_data), Compiled(model, tabulated_laws(model)))
+
+    def _begin(self, declaration: Declaration, compiled: Compiled) -> None:
+        self.declaration, self.compiled, model = declaration, compiled, compiled.model
+        self.names: tuple[str, ...] = tuple(column.name for column in model.columns)
+        self.free: tuple[str, ...] = tuple(column.name for column in model.free)
+        self.ndim: int = len(self.free)
+        self.constants: dict[str, Any] = copy.deepcopy(model.constants)
+        self.constrained: bool = bool(model.requirements)
+        self.periodic: tuple[str, ...] = tuple(c.name for c in model.free if "periodic" in c.notes)
+        self.labels = {c.name: text for c in model.columns if (text := c.notes.get("label"))}
+        self.units = {c.name: text for c in model.columns if (text := c.notes.get("unit"))}
+        with_mass = {link.column for link in model.links if link.draw.draw.law.has_mass}
+        self.discrete: tuple[str, ...] = tuple(c.name for c in model.free if c.node in with_mass)
+
+    _transform, _from_normal = _quick("transform", from_cube=True), _quick("from_normal", from_cube=True)
+    _pullback = _quick("pullback", from_cube=True)
+    _inverse, _logpdf, _grad_logpdf = _quick("inverse"), _quick("logpdf"), _quick("grad_logpdf")
+
+    def transform(self, u: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:
+        """All columns, in the order of `names`, at points of the unit cube."""
+        return self._transform(u, out)
+
+    def from_normal(self, z: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:
+        """As `transform(Φ(z))`, but accurate in both tails."""
+        return self._from_normal(z, out)
+
+    def inverse(self, x: ArrayLike) -> np.ndarray:
+        """The point of the cube for the free columns, or for all columns."""
+        return self._inverse(x)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log density of the free columns, which is -inf off the support. `x` may hold all columns."""
+        return self._logpdf(x)
+
+    def grad_logpdf(self, x: ArrayLike) -> np.ndarray:
+        """The gradient of `logpdf` by the free columns: 0 off the support, and for a discrete column."""
+        return self._grad_logpdf(x)
+
+    def pullback(self, u: ArrayLike, g: ArrayLike) -> np.ndarray:
+        """The gradient by `u` of a function whose gradient by the columns is `g`."""
+        return self._pullback(u, g)
+
+    def jacobian(self, u: ArrayLike) -> np.ndarray:
+        """d names / d u, with the shape (len(names), ndim) for each point."""
+        count = len(self.names)
+        shape, points = self.transform(u).shape[:-1], np.atleast_2d(u)  # which also checks u
+        out = np.empty((len(points) * count, self.ndim))
+        for start in range(0, len(out), size := max(8, _VALUES_AT_ONCE // count)):
+            point, column = np.divmod(np.arange(start, min(start + size, len(out))), count)
+            out[start : start + size] = self.pullback(
+                points[point], 1.0 * (column[:, None] == np.arange(count))
+            )
+        return out.reshape(*shape, count, self.ndim)
+
+    def sample(self, n: int, rng: Any = None) -> np.ndarray:
+        """`n` rows of all columns. `rng` is a seed, a NumPy Generator or a `scipy.stats.qmc` engine."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise ValueError(f"`n` must be a whole number, at least 0, but it is {n!r}.")
+        is_engine = hasattr(rng, "fast_forward")
+        if is_engine and rng.d != self.ndim:
+            raise ValueError(f"the engine has {rng.d} dimensions, but the prior has {self.ndim}.")
+        rng = rng if is_engine else np.random.default_rng(rng)
+        out, done, tried = np.empty((n, len(self.names))), 0, 0
+        most = 2 ** max(3, (_VALUES_AT_ONCE // len(self.names)).bit_length())
+        while done < n:
+            rows = min(
+                most, 2 ** int(max(n - done, tried) + 63).bit_length() if self.constrained else n - done
+            )
+            u = rng.random(rows if is_engine else (rows, self.ndim))
+            if self.constrained:
+                screened = self.compiled.caller("screened_transform")(u)
+                kept = screened[screened[:, -1] > 0, :-1][: n - done]
+                out[done : done + len(kept)], rows, tried = kept, len(kept), tried + rows
+                if tried > 10_000 * (done + rows + 1):
+                    _ = self.log_mass  # which raises if too little is allowed
+            else:
+                self.transform(u, out[done : done + rows])
+            done += rows
+        return out
+
+    def allowed(self, x: ArrayLike) -> Any:
+        """Whether the constraints hold, for the free columns or for all columns."""
+        if not self.constrained:
+            return np.ones_like(self.logpdf(x), bool)[()]
+        return (self.compiled.caller("allowed")(x, strict=False)[..., 0] > 0)[()]
+
+    @property
+    def log_mass(self) -> float:
+        """The log of the share of the unconstrained prior that the constraints allow."""
+        return self.compiled.mass.log
+
+    @property
+    def log_mass_error(self) -> float:
+        return self.compiled.mass.error
+
+    def without_constraints(self) -> Prior:
+        return self._unconstrained if self.constrained else self
+
+    @cached_property
+    def _unconstrained(self) -> Prior:
+        prior, model = object.__new__(Prior), replace(self.compiled.model, requirements=[])
+        prior._begin(replace(self.declaration, constrained=False), Compiled(model, self.compiled.laws))
+        return prior
+
+    def refuse_constraints(self) -> None:
+        if self.constrained:
+            hint = "use an adapter in pj.samplers, or sample(); prior.without_constraints() drops them."
+            raise PriorError(
+                "this prior has constraints (`require`), which a map from the cube would ignore.", hint=hint
+            )
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        """The same operations, to call from `@njit` code."""
+        from priorjit.runtime.kernels import Kernels
+
+        return Kernels(self.compiled, self.refuse_constraints)
+
+    @property
+    def source(self) -> str:
+        """The generated Python of the transform."""
+        from priorjit.runtime.reading import named_source
+
+        return named_source(self.without_constraints().compiled.program("transform"))
+
+    def explain(self) -> str:
+        """The derived formulas: text, which a notebook shows as LaTeX."""
+        from priorjit.runtime.reading import explanation
+
+        return explanation(self.compiled)
+
+    def __repr__(self) -> str:
+        shown = ", ".join([*self.names[:8], *["..."] * (len(self.names) > 8)])
+        return f"<Prior of {shown}: {self.ndim} free{', constrained' * self.constrained}>"
+
+    @cached_property
+    def _stored(self) -> tuple[int, str, bytes]:
+        payload = self.declaration.to_bytes()
+        return storage.FORMAT, hashlib.sha256(payload).hexdigest(), payload
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _remember(self._stored[1], self)
+        return restore, self._stored
+
+
+def _remember(digest: str, prior: Prior) -> Prior:
+    for old in list(_remembered)[:-_MOST_REMEMBERED]:
+        _remembered.pop(old, None)
+    return _remembered.setdefault(digest, prior)
+
+
+def restore(version: int, digest: str, payload: bytes) -> Prior:
+    """Every pickled prior names this function, so it stays here under this name."""
+    return _remembered.get(digest) or _remember(digest, Prior(storage.from_bytes(version, payload)))

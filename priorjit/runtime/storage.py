@@ -1,0 +1,48 @@
+"""A declaration with all that it draws on, and the stored form that pickles hold."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from priorjit.language.parser import parse
+from priorjit.language.syntax import Tree, from_plain, to_plain
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Declaration:
+    statements: str | list[Tree]
+    data: Mapping[str, Any]
+    folder: Path = Path()
+    stored: dict[str, Any] = field(default_factory=dict)  # files read and fits made
+    constrained: bool = True
+
+    def trees(self) -> list[Tree]:
+        return parse(self.statements) if isinstance(self.statements, str) else self.statements
+
+    def to_bytes(self) -> bytes:
+        """Built-in types and arrays alone, so that no change to our classes can make it unreadable."""
+        text = self.statements if isinstance(self.statements, str) else [*map(to_plain, self.statements)]
+        parts = {
+            "statements": text,
+            "data": dict(self.data),
+            "stored": self.stored,
+            "constrained": self.constrained,
+        }
+        return pickle.dumps(parts, protocol=4)
+
+
+def from_bytes(version: int, payload: bytes) -> Declaration:
+    if version > FORMAT:
+        raise ValueError(
+            f"this prior was stored in format {version} by a newer priorjit; upgrade to open it."
+        )
+    parts = pickle.loads(payload)
+    if not isinstance(parts["statements"], str):
+        parts["statements"] = [*map(from_plain, parts["statements"])]
+    return Declaration(**parts)

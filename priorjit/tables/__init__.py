@@ -1,0 +1,1 @@
+"""Tables for distributions whose arguments are constant, built in NumPy."""

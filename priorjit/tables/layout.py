@@ -1,0 +1,111 @@
+"""Arrays laid out as `numerics.lookup` reads them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from priorjit.numerics.elementary import TINY
+from priorjit.numerics.lookup import RECORD
+from priorjit.numerics.roots import TIE
+
+# Chebyshev's extreme points on [0, 1]: they include both ends, so neighbouring polynomials meet.
+NODES = (1 - np.cos(np.pi * np.arange(RECORD) / (RECORD - 1))) / 2
+CHECKS = np.array([0.015, 0.5, 0.985])
+_MOST_GUIDE_CELLS = 2**16
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    """The parts after their positions, each on a cache line and with room to read a record past its end."""
+    padded = [np.pad(np.ravel(part), (0, RECORD + -np.size(part) % RECORD)) for part in parts]
+    starts = RECORD + np.cumsum([0, *map(len, padded)])
+    return np.concatenate([np.pad(starts, (0, RECORD - len(starts))), *padded])
+
+
+def _search(keys: np.ndarray) -> np.ndarray:
+    cells = min(32 * len(keys), _MOST_GUIDE_CELLS)
+    start, width = (keys[0], keys[-1] - keys[0]) if len(keys) else (0.0, 0.0)
+    scale = cells / width if 1e-300 < width < np.inf else 0.0
+    cell_of_key = np.floor(np.minimum((keys - start) * scale, cells)) if scale else np.zeros(len(keys))
+    guide = np.searchsorted(cell_of_key, np.arange(cells + 2))
+    return np.concatenate([[start, scale, cells, 4 + len(guide)], guide, keys])
+
+
+def tails_of(masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mass below and above each boundary, each summed from its own end."""
+    return np.cumsum(np.r_[0, masses]), np.cumsum(np.r_[0, masses[::-1]])[::-1]
+
+
+def _by_signed_tail(through: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A search over items from the masses through and beyond each: the upper half, then the lower."""
+    middle = int(np.argmax(beyond <= 0.5))
+    upper, lower = np.maximum(beyond[middle:-1], TINY), np.maximum(through[:middle], TINY)
+    keys = np.maximum.accumulate(np.r_[-upper, 0, lower])
+    items = np.r_[middle : len(through), : middle + 1]
+    return _search(keys), items, np.arange(len(items)) > len(upper)
+
+
+def _value_parts(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> list[np.ndarray]:
+    search, items, _ = _by_signed_tail(through * (1 + TIE), beyond * (1 - TIE))
+    return [search, values[items]]
+
+
+def quantiles_of_values(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+    """For `listed_quantile` alone."""
+    return _joined(*_value_parts(values, through, beyond))
+
+
+def listed(values: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Distinct increasing values with positive masses that sum to 1."""
+    below, above = tails_of(masses)
+    # A value that was scaled or shifted comes back with a rounding error.
+    slack = np.maximum(1e-9 * np.min(np.diff(values), initial=1.0), np.spacing(abs(values)))
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.minimum([np.r_[0, masses], below, above], 1))
+    records = np.c_[np.r_[-np.inf, values + slack], logs.T]
+    return _joined(*_value_parts(values, below[1:], above[1:]), _search(values - slack), records)
+
+
+def _panel_parts(knots: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray]:
+    below, above = tails_of(panel_masses(coefficients))
+    mirror = np.array([[(-1) ** k * math.comb(n, k) for k in range(RECORD)] for n in range(RECORD)], float)
+    records = np.c_[knots[:-1], knots[1:], below[:-1], above[1:]]
+    return [_search(knots[1:-1]), records, coefficients, coefficients @ mirror]
+
+
+def panels(knots: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """A density that is, between knots, a polynomial: mass per unit of s, as s goes from 0 to 1."""
+    return _joined(*_panel_parts(knots, coefficients))
+
+
+def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """Panels for a density that is straight between knots, and its exact quantile. A repeated x is a jump."""
+    wide = np.diff(x) > 0
+    knots, heights = np.unique(x), np.c_[density[:-1], density[1:]][wide] / density.max()
+    heights *= (np.diff(knots) / (knots[-1] - knots[0]))[:, None]
+    heights /= heights.sum() / 2
+    coefficients = np.pad(np.c_[heights[:, 0], np.diff(heights)], ((0, 0), (0, RECORD - 2)))
+
+    held = heights.mean(axis=1) > TINY
+    heights, ends = heights[held], np.c_[knots[:-1], knots[1:]][held]
+    masses = heights.mean(axis=1)
+    below, above = tails_of(masses)
+    search, items, lower = _by_signed_tail(below[1:], above[1:])
+    (origin, end), (outer, inner) = (
+        np.where(lower, pairs[items].T, pairs[items].T[::-1]) for pairs in (ends, heights / masses[:, None])
+    )
+    before = np.where(lower, below[items], above[items + 1])
+    records = np.c_[origin, end - origin, before, 1 / masses[items], outer, 2 * (inner - outer)]
+    return _joined(*_panel_parts(knots, coefficients), search, np.pad(records, ((0, 0), (0, 2))))
+
+
+def panel_masses(coefficients: np.ndarray) -> np.ndarray:
+    return coefficients @ (1 / np.arange(1, RECORD + 1))
+
+
+def bulk_of(knots: np.ndarray, masses: np.ndarray) -> tuple[float, float]:
+    """A rough median and spread, where solvers start, from the masses between knots."""
+    below = tails_of(masses)[0]
+    low, middle, high = np.interp([0.16, 0.5, 0.84], below / below[-1], knots)
+    return float(middle), float((high - low) / 2)

@@ -1,0 +1,81 @@
+"""A quantile function as a table, made by running the distribution's own solver on many points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
+from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS, RECORD
+from priorjit.tables.layout import CHECKS, NODES, quantiles_of_values
+
+Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_DEPTH = 15  # by then a cell is one float wide
+_MOST_VALUES = 2**17
+_LARGEST = 8e307
+
+
+def _origins(median: float, reach: float, low: float, high: float) -> np.ndarray:
+    """What each side's distances are measured from: a bound, where there is one, for relative accuracy."""
+    if low >= 0 or high <= 0:
+        return np.full(2, low if low >= 0 else high)
+    return np.array([low if low > -np.inf else median + reach, high if high < np.inf else median - reach])
+
+
+def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> np.ndarray:
+    """The log distance y from an origin, as polynomials in t = -log(2 p), split until they are right."""
+    levels = np.array([0.5, 0.25, 1e-2, 1e-4, 1e-12])
+    below, above = np.clip([quantile(levels, 1 - levels), quantile(1 - levels, levels)], -_LARGEST, _LARGEST)
+    # The interquartile range, unless a point mass holds both quartiles.
+    median, reach = below[0], next((gap for gap in (above - below)[1:] if gap > 0), TINY)
+    origins = _origins(median, max(reach, 1e-8 * abs(median)), low, high)
+    offsets = median - origins
+    inward = np.where(origins <= low, 1.0, np.where(origins >= high, -1.0, np.sign(offsets)))
+    sizes = inward * np.maximum(abs(offsets), 1e-150 * min(high - low, 1.0))
+    starts = np.where(sizes == offsets, median, origins + sizes)
+    floor = reach if low < 0 < high else TINY
+
+    octave, step = np.divmod(np.tile(np.arange(CELLS), 2), 2**OCTAVE_BITS)
+    width = 2.0 ** (octave - OCTAVE_BITS)
+    begin, side = 2.0**octave + step * width - 1, np.repeat([0, 1], CELLS)
+    blocks = [np.r_[np.c_[sizes, starts, origins].ravel(), 0, 0][None]]
+    for depth in range(_DEPTH + 1):
+        t = begin[:, None] + width[:, None] * np.r_[NODES, CHECKS]
+        tail, upper = np.exp(-t) / 2, side[:, None] == 1
+        x = quantile(np.where(upper, 1 - tail, tail), np.where(upper, tail, 1 - tail))
+        if np.isnan(x).any():
+            raise ValueError("its quantile could not be computed at these arguments.")
+        x = np.clip(x, -_LARGEST, _LARGEST)
+        size, start, origin = sizes[side, None], starts[side, None], origins[side, None]
+        y = np.clip(log_near_one(abs((x - origin) / size), (x - start) / size), -746, 709.7)
+        records = np.linalg.solve(np.vander(NODES, increasing=True), (y - y[:, :1])[:, :RECORD].T).T
+        records[:, 0] = y[:, 0]
+
+        found = moved_exp(records @ np.vander(CHECKS, RECORD, increasing=True).T, size, start, origin)
+        wanted = moved_exp(y[:, RECORD:], size, start, origin)
+        # Many cells to split means noise in the solver's answers, which no split removes.
+        allowed = tolerance * max(1, depth and len(t) / 800) ** 2 * np.maximum(abs(wanted), floor) + TINY
+        rounding = (
+            5e-16 * (1 + t[:, RECORD:]) * np.abs(np.gradient(x[:, :RECORD], axis=1)).min(axis=1)[:, None]
+        )
+        allowed += 20 * rounding / width[:, None] + 4e-16 * abs(y[:, RECORD:] * (wanted - origin))
+        split = ~(abs(found - wanted) <= allowed).all(axis=1) & (depth < _DEPTH)
+        first_child = sum(map(len, blocks)) + len(records) + BRANCHES * np.arange(split.sum())
+        records[split, 0], records[split, 1] = np.nan, RECORD * first_child
+        blocks.append(records)
+        if not split.any():
+            break
+        begin = (begin[split, None] + width[split, None] * np.arange(BRANCHES) / BRANCHES).ravel()
+        width, side = np.repeat(width[split] / BRANCHES, BRANCHES), np.repeat(side[split], BRANCHES)
+    return np.concatenate(blocks).ravel()
+
+
+def whole_table(quantile: Curve, log_tail: Curve) -> np.ndarray | None:
+    """Every whole number that a float's u can reach, unless they are too many."""
+    ends = quantile(np.array([0, 2 * TINY, 1]), np.array([1, 1, 2 * TINY]))
+    if not ends[2] - ends[1] < _MOST_VALUES:
+        return None
+    values = np.unique(np.r_[ends[0], np.arange(ends[1], ends[2] + 1)])
+    through, beyond = (np.exp(log_tail(values, np.full(len(values), side))) for side in (-1.0, 1.0))
+    return quantiles_of_values(values, through, beyond)
