@@ -10,7 +10,7 @@ from priorjit.language.errors import PriorError as PriorError
 if TYPE_CHECKING:
     from priorjit.api import compile as compile
     from priorjit.api import load as load
-    from priorjit.runtime.prior import Prior as Prior
+    from priorjit.prior import Prior as Prior
 
 __version__ = "0.1.0"
 
@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "priorjit.api": "compile load",
     "priorjit.model.draws": "draw",
-    "priorjit.runtime.prior": "Prior",
+    "priorjit.prior": "Prior",
     "priorjit.shrinkage": "Ash PointNormal ShrinkagePrior fit_normal_means fit_regression fit_trend",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

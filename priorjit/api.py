@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from priorjit.language.errors import MOST_CHARACTERS, PriorError
-from priorjit.runtime.prior import Prior
+from priorjit.prior import Prior
 from priorjit.runtime.storage import Declaration
 
 

@@ -165,15 +165,36 @@ class Prior:
     @property
     def source(self) -> str:
         """The generated Python of the transform."""
-        from priorjit.runtime.reading import named_source
+        from priorjit.display.formulas import named_source
 
         return named_source(self.without_constraints().compiled.program("transform"))
 
     def explain(self) -> str:
         """The derived formulas: text, which a notebook shows as LaTeX."""
-        from priorjit.runtime.reading import explanation
+        from priorjit.display.formulas import explanation
 
         return explanation(self.compiled)
+
+    def plot(self, *arguments: Any, **options: Any) -> Any:
+        """A Matplotlib figure of the prior; `priorjit.display.plots.plot` lists the options."""
+        from priorjit.display.plots import plot
+
+        return plot(self, *arguments, **options)
+
+    def summary(self) -> Any:
+        """A table of each column's support, median and 90% range."""
+        from priorjit.display.summary import summary
+
+        return summary(self)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def sample_frame(self, n: int, rng: Any = None) -> Any:
+        """`sample` as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(self.sample(n, rng), columns=self.names)
 
     def __repr__(self) -> str:
         shown = ", ".join([*self.names[:8], *["..."] * (len(self.names) > 8)])

@@ -1,0 +1,1 @@
+"""A prior for people to look at: formulas, source, tables and plots."""
