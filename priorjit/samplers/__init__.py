@@ -1,1 +1,23 @@
-"""Adapters for samplers."""
+"""Adapters for samplers. Each imports its sampler only when it is called.
+
+They share three options for `loglike`. By default it takes one point, as an array of all columns in the
+order of `prior.names`. With `as_dict=True` it takes a dict of the columns and the constants, and with
+`vectorized=True` it takes a batch. It is never called on a point that the constraints forbid.
+"""
+
+from priorjit.samplers.ensemble import emcee
+from priorjit.samplers.functions import all_columns
+from priorjit.samplers.gradient import log_density
+from priorjit.samplers.nested import bilby, cube_functions, dynesty, nautilus, pymultinest, ultranest
+
+__all__ = [
+    "all_columns",
+    "bilby",
+    "cube_functions",
+    "dynesty",
+    "emcee",
+    "log_density",
+    "nautilus",
+    "pymultinest",
+    "ultranest",
+]

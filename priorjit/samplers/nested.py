@@ -1,0 +1,132 @@
+"""Adapters for the samplers that work on the unit cube."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from priorjit.prior import Prior
+from priorjit.samplers.functions import Likelihood, Transform, positions
+
+Loglike = Callable[..., Any]
+
+
+def _likelihood(prior: Prior, loglike: Loglike, as_dict: bool, vectorized: bool) -> Likelihood:
+    """A sampler integrates over the whole cube, so dividing by the allowed mass makes its evidence right."""
+    return Likelihood(prior, loglike, as_dict, vectorized, -getattr(prior, "log_mass", 0.0))
+
+
+def _free_first(prior: Prior) -> list[str]:
+    return list(dict.fromkeys(prior.free + prior.names))
+
+
+def cube_functions(
+    prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, derived: bool = True
+) -> tuple[Callable[..., np.ndarray], Loglike]:
+    """A transform and a log-likelihood for any other nested sampler. Both can be pickled.
+
+    The transform gives all columns, or without `derived` the free ones. A forbidden point gets -inf.
+    """
+    likelihood = _likelihood(prior, loglike, as_dict, vectorized)
+    transform = Transform(prior, positions(prior.names if derived else prior.free, prior.names))
+    return transform, likelihood.batch if vectorized else likelihood.point
+
+
+def ultranest(
+    prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
+) -> Any:
+    """A `ReactiveNestedSampler` with these options. Its samples hold the free columns, then the derived."""
+    from priorjit.samplers.ultranest_sampler import Sampler, off_the_plateau
+
+    likelihood, stored = _likelihood(prior, loglike, as_dict, vectorized), _free_first(prior)
+    declared = np.array(positions(prior.names, stored))
+
+    def loglikes(x: np.ndarray) -> np.ndarray:
+        return off_the_plateau(likelihood.batch(x.take(declared, axis=1)))
+
+    defaults = {
+        "derived_param_names": stored[prior.ndim :],
+        "wrapped_params": [name in prior.periodic for name in prior.free],
+        "draw_multiple": vectorized,  # as in UltraNest: a loop over points should evaluate none to spare
+    }
+    transform = Transform(prior, positions(stored, prior.names))
+    sampler = Sampler(list(prior.free), loglikes, transform, vectorized=True, **defaults | options)
+    sampler.allowed_mass = np.exp(prior.log_mass)
+    return sampler
+
+
+def dynesty(
+    prior: Prior,
+    loglike: Loglike,
+    *,
+    as_dict: bool = False,
+    vectorized: bool = False,
+    dynamic: bool = False,
+    **options: Any,
+) -> Any:
+    """A `NestedSampler` with these options, or a `DynamicNestedSampler`. Its samples are the free columns."""
+    from dynesty import DynamicNestedSampler, NestedSampler
+
+    likelihood = _likelihood(prior, loglike, as_dict, vectorized)
+    # dynesty's test of the cube's bounds fails unless one axis has them.
+    options.setdefault("periodic", positions(prior.periodic, prior.free)[: prior.ndim - 1] or None)
+    # Its random walks wrap a periodic axis, but its uniform sampler proposes points beyond the ends.
+    # Wrapping those would count some of the circle twice, so they are forbidden.
+    open_axes = [int(k) for kind in ("periodic", "reflective") for k in _listed(options.get(kind))]
+    transform = Transform(prior, positions(prior.free, prior.names), open_axes)
+    return (DynamicNestedSampler if dynamic else NestedSampler)(
+        likelihood.point, transform, prior.ndim, **options
+    )
+
+
+def _listed(values: Any) -> list[Any]:
+    return [] if values is None else list(values)
+
+
+def nautilus(
+    prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
+) -> Any:
+    """A `nautilus.Sampler` with these options. Its samples hold all columns, in the order of `names`."""
+    from nautilus import Sampler
+
+    if "likelihood_args" in options:  # nautilus puts them before the point
+        loglike = partial(loglike, *options.pop("likelihood_args"))
+    transform, likelihood = cube_functions(prior, loglike, as_dict=as_dict, vectorized=vectorized)
+    if prior.periodic:
+        options.setdefault("periodic", np.array(positions(prior.periodic, prior.free)))
+    return Sampler(transform, likelihood, n_dim=prior.ndim, vectorized=vectorized, **options)
+
+
+def pymultinest(
+    prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
+) -> dict[str, Any]:
+    """The arguments of `pymultinest.run`, with these options. Its files hold the free columns first."""
+    likelihood, stored = Likelihood(prior, loglike, as_dict, vectorized, 0.0), _free_first(prior)
+    transform, declared = Transform(prior, positions(stored, prior.names)), positions(prior.names, stored)
+    log_zero = options.get("log_zero", -1e100)
+
+    # `cube` is a C pointer, which has no length and cannot be assigned a slice.
+    def in_place(cube: Any, ndim: int, nparams: int) -> None:
+        for k, value in enumerate(transform(np.array(cube[:ndim])).tolist()):
+            cube[k] = value
+
+    def log_likelihood(cube: Any, ndim: int, nparams: int) -> float:
+        return max(likelihood.point(np.array([cube[k] for k in declared])), 2 * log_zero)
+
+    return {
+        "LogLikelihood": log_likelihood,
+        "Prior": in_place,
+        "n_dims": prior.ndim,
+        "n_params": len(stored),
+        "wrapped_params": [int(name in prior.periodic) for name in prior.free],
+    } | options
+
+
+def bilby(prior: Prior) -> Any:
+    """A `PriorDict` of the free columns and the constants, for `bilby.run_sampler`."""
+    from priorjit.samplers.bilby_priors import JointPriorDict
+
+    return JointPriorDict.of(prior)
