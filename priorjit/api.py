@@ -49,6 +49,21 @@ def read_text(path: Path) -> str:
 
 
 def load(path: str | os.PathLike[str], data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
-    """A prior from a file. `extra` is more statements, and a path in either is relative to the file."""
+    """A prior from a file, which is in bilby's format if its name ends in `.prior`.
+
+    `extra` is more statements. A path in either is relative to the file.
+    """
     path = Path(path)
+    if path.suffix.lower() in (".prior", ".priors"):
+        return load_bilby(path, data, extra=extra)
     return Prior(Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, path.parent))
+
+
+def load_bilby(path: Path, data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
+    from priorjit.language.bilby import translate
+
+    translation = translate(read_text(path), path.parent, extra)
+    try:
+        return Prior(Declaration(translation.text, {} if data is None else data, path.parent))
+    except PriorError as error:
+        raise translation.located(error) from None

@@ -77,6 +77,14 @@ def test_every_form_reads_alike(saved, form):
         ("1.5\n2\n", None, None, [1.5, 2], None),
         ("mass\n1,5\n2\n3,25\n", None, None, [1.5, 2, 3.25], None),
         ("mass\n2\n1,5\n4\n", None, None, [2, 1.5, 4], None),
+        ("mass\n1,5\n3,25\n", "mass", None, [1.5, 3.25], None),
+        ("mass\n1,5\n3,05\n", None, None, [1.5, 3.05], None),
+        ("Run 7\n1,5\n3,25\n", 1, 0, [5, 25], [1, 3]),
+        ("0,1,2\n1.5,2.5,7\n3.5,4.0,8\n", 1, "equal", [2.5, 4], None),
+        (",0,1\n0,1.5,2.5\n1,3.5,4.0\n", 0, "equal", [1.5, 3.5], None),
+        (",0\n0,1.5\n1,3.5\n", None, None, [1.5, 3.5], None),
+        ("0\n0.5\n2\n", None, None, [0, 0.5, 2], None),
+        ("a,b\n0,1\n0.5,2.5\n", "b", None, [1, 2.5], None),
         ("a,b\n1,5\n3,25\n", "b", None, [5, 25], None),
         ("m,M\n1,5\n3,25\n", "M", None, [5, 25], None),
         (",a\n0,1.5\n1,2.5\n", None, None, [1.5, 2.5], None),
@@ -112,6 +120,10 @@ def test_columns_and_weights(saved, content, column, weights, samples, shares):
         ("a\n#N/A\n1\n3\n", None, "line 2 "),
         ("a;b\n1,234;2\n5,678;3\n", "a", "ambiguous"),
         ("a;b\n1.234;2,5\n5,5;3\n", "a", "decimal mark"),
+        ("Run 7\n1,5\n3,25\n", None, "line 2 .* decimal comma or as two columns"),
+        ("0\n1.5\n2.5\n", None, "line 1 .* pandas"),
+        ("0,1,2\n4,5,6\n7,8,9\n", 0, "line 1 .* pandas"),
+        ("0,1,2\n1.5,2.5,3.5\n4.5,5.5,6.5\n", 0, "`weights=`"),
         ("1 2\n3 4\n", 0, "`weights=`"),
         ("a,b\n", None, "no rows of numbers"),
         ("a\0,\0b\0", None, "not UTF-8"),
@@ -131,7 +143,7 @@ def test_missing_file(tmp_path):
 
 
 def test_density_columns(saved):
-    assert np.array_equal(read_density(saved("0,1\n2,3\n")), [[0, 2], [1, 3]])
+    assert np.array_equal(read_density(saved("Counts\n0,4\n2,3\n")), [[0, 2], [4, 3]])
     path = saved("z a b\n0 1 2\n3 4 5\n")
     assert np.array_equal(read_density(path, "b"), [[0, 3], [2, 5]])
     assert np.array_equal(read_density(path, ["a", 2]), [[1, 4], [2, 5]])

@@ -24,7 +24,8 @@ def read_samples(
     With no `column`, every column is read but the weights and an unnamed index.
     """
     asked = _as_list(column)
-    table = _open(path, [*asked, weights, *_WEIGHT_NAMES])
+    expects_several = len(asked) > 1 or isinstance(weights, int) or asked == [1]
+    table = _open(path, [*asked, weights, *_WEIGHT_NAMES], expects_several)
     chosen = [_index(table, entry, "column") for entry in asked]
     if len(set(chosen)) < len(chosen):
         raise ValueError(f"`column` lists a column twice: {asked}")
@@ -45,7 +46,7 @@ def read_density(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns x and density. `column` is both, or the density alone where x comes first."""
     asked = _as_list(column)
-    table = _open(path, asked)
+    table = _open(path, asked, expects_several=True)
     available = _named_columns(table)
     chosen = available if column is None else [_index(table, entry, "column") for entry in asked]
     if column is not None and len(chosen) == 1:
@@ -90,12 +91,14 @@ class _ArrayTable:
 _Table = TextTable | _ArrayTable
 
 
-def _open(path: Path, expected: Sequence[Column | None]) -> _Table:
+def _open(path: Path, expected: Sequence[Column | None], expects_several: bool) -> _Table:
     path = Path(path)
     try:
         if path.suffix.lower() == ".npy":
             return _ArrayTable(path)
-        return TextTable(path, {name.casefold() for name in expected if isinstance(name, str)})
+        return TextTable(
+            path, {name.casefold() for name in expected if isinstance(name, str)}, expects_several
+        )
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except csv.Error as error:

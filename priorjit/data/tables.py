@@ -17,6 +17,8 @@ _BEFORE_COMMENT = re.compile(r'((?:"[^"]*"|[^"])*?)(?<![^\s\d])#(?!N/A|[A-Z/0]+[
 _FORTRAN_NUMBER = re.compile(r"([-+]?\d*\.\d+)(?:[dD]|(?=[-+]\d{3}$))([-+]?\d+)")
 _COMMA_NUMBER = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_INTEGER = re.compile(r"-?\d+")
+_NO_PAIR_OF_INTEGERS = re.compile(r"^[^,]*$|,0\d|^[-\u2212]0,")
 _BAD_VALUE = re.compile(r"^#|\d\W\d")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -25,9 +27,10 @@ class TextTable:
     """The layout of a text file, found from a few of its lines; `read` converts the columns asked for.
 
     Of several lines that could be the header, the one with most of `expected_names` (lower case) is taken.
+    `expects_several` says that the caller needs more than one column.
     """
 
-    def __init__(self, path: Path, expected_names: Collection[str]) -> None:
+    def __init__(self, path: Path, expected_names: Collection[str], expects_several: bool) -> None:
         self.path = path
         # Only names can hold other than ASCII, so a stray byte need not stop the numbers being read.
         text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -42,10 +45,15 @@ class TextTable:
         self._find_columns(inspected)
         self._first_row = self._find_first_row(filled)
         header = self._find_header(raw_lines, expected_names)
-        if self._is_one_column_of_decimal_commas(inspected, filled[0], header):
+        above = [self._lines[index] for index in filled if index < self._first_row]
+        below = [self._lines[index] for index in filled[len(above) + 1 :][:_LINES_INSPECTED]]
+        could_be_one = above and len(header or []) < 2 and not expects_several
+        if could_be_one and self._has_decimal_commas(above, below, expected_names):
             self._separator = ";"
             self._find_columns(inspected)
             header = self._find_header(raw_lines, expected_names)
+        if not header:
+            self._skip_numbered_header(below)
         self.names = header
         self.width = len(self._columns)
         if self._has_text_for_a_number(self._cells(filled[-1])):
@@ -146,11 +154,45 @@ class TextTable:
         self._columns = range(self._columns.start, self._columns.start + len(names))
         return names
 
-    def _is_one_column_of_decimal_commas(self, lines: list[str], top: int, header: list[str] | None) -> bool:
-        """Whether rows like `1,5` stand under a single name."""
-        if self._separator != "," or len(header or []) > 1 or top == self._first_row:
+    def _has_decimal_commas(
+        self, above: list[str], below: list[str], expected_names: Collection[str]
+    ) -> bool:
+        """Whether rows like `1,5` are one column under its name, and not two under a title."""
+        rows = [line.strip() for line in [self._lines[self._first_row], *below]]
+        if self._separator != "," or not all(map(_is_number, rows)) or not any("," in row for row in rows):
             return False
-        return all(_is_number(line.strip()) for line in lines if any(map(_is_number, _split(line, ","))))
+        is_named = any(line.strip(' \t"').casefold() in expected_names for line in above)
+        if is_named or any(_NO_PAIR_OF_INTEGERS.search(row) for row in rows):
+            return True
+        raise self._bad_line(
+            self._first_row,
+            "is ambiguous, as one number with a decimal comma or as two columns: "
+            "choose the one by its name with `column=`, or give the two a header",
+        )
+
+    def _skip_numbered_header(self, below: list[str]) -> None:
+        """pandas heads unnamed columns 0, 1, 2, and leaves a gap above its row numbers."""
+        cells = self._cells(self._first_row)[self._columns.start :]
+        has_row_numbers = cells[:1] == [""]
+        if not below or cells[has_row_numbers:] != [
+            str(k) for k in range(len(self._columns) - has_row_numbers)
+        ]:
+            return
+        rows = [_split(line, self._separator)[self._columns.start :] for line in below]
+        are_whole = [
+            {bool(_INTEGER.fullmatch(c)) for c in column if c} for column in zip(*rows, strict=False)
+        ]
+        if not has_row_numbers:
+            if {True, False} in are_whole:  # pandas writes each column in one way
+                return
+            if len(cells) < 3 or {False} not in are_whole:
+                raise self._bad_line(
+                    self._first_row,
+                    "is ambiguous, as data or as the header that pandas gives to unnamed columns: "
+                    "remove it, or put a header of names above it",
+                )
+        self._first_row += 1
+        self._columns = self._columns[has_row_numbers:]
 
     def _has_text_for_a_number(self, cells: list[str]) -> bool:
         return any(_is_text(cells[column]) for column in self._numeric if column < len(cells))
