@@ -1,0 +1,134 @@
+"""Climbing the ELBO from one start, by coordinate ascent, by its gradient, or by both in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from priorjit.shrinkage import search, weights
+from priorjit.shrinkage.designs import Columns
+from priorjit.shrinkage.objective import Objective, State, squared, under_noise
+from priorjit.shrinkage.priors import Ash, Prior
+
+TOLERANCE = 1e-8  # of the ELBO: what a converged fit could still gain from any one block of variables
+_SWEEPS, _STEPS = 30, 100  # in each turn of coordinate ascent, and of L-BFGS-B
+_LEAST_BOLDNESS = 1e-3
+
+
+def default_grid(objective: Objective, is_scaled: bool) -> np.ndarray:
+    """mr.ash's grid. `widened` adds to it where the data call for more."""
+    typical = math.sqrt(len(objective.y) / np.median(objective.design.norms**2))
+    return (2 ** (np.arange(20) / 20) - 1) * typical * (1.0 if is_scaled else objective.spread)
+
+
+def widened(prior: Ash, at: State) -> Ash:
+    """The same distribution, on a grid that runs from below the errors to above the effects."""
+    sds, size = prior._fixed(), np.abs(at.theta)
+    largest = np.max(np.sqrt(np.maximum(size - 2 * at.errors, 0.0)) * np.sqrt(size))
+    fewer, more = (
+        min(max(math.ceil(2 * math.log2(max(ratio, 1.0))), 0), (200 - prior.k) // 2)
+        for ratio in (2 * sds[1] / at.errors.min(), largest / sds[-1])
+    )
+    if not fewer and not more:
+        return prior
+    sk, root = prior._sk, math.sqrt(2)
+    places = [1] * fewer + [prior.k] * more
+    added = np.append(sk[1] * root ** np.arange(-fewer, 0), sk[-1] * root ** np.arange(1, more + 1))
+    padded = {name: np.insert(getattr(prior, name), places, 0.0) for name in ("_w", "_w_init")}
+    return prior._replaced(_sk=np.insert(sk, places, added), **padded)
+
+
+def _prior_step(prior: Prior, at: State) -> tuple[Callable[[float], Prior], float]:
+    """The next prior as a function of boldness, and what a fully bold step promises.
+
+    Boldness 1 is Newton's step for the normal means at `theta`. It overshoots when the columns are
+    correlated, since all the coefficients answer it at once; EM, at 0, is safe but crawls.
+    """
+    if isinstance(prior, Ash):
+        w, slopes = prior._w, weights.slopes(prior, at.theta, at.errors)
+        newton = weights.newton_target(w, slopes, weights.curvature(prior, at.theta, at.errors))
+        em = w * slopes.gradient / (w @ slopes.gradient)
+        promise = float((slopes.gradient - slopes.rows) @ (newton - w))
+        most = 1.0 if promise < 0.5 else 0.9  # a component once dropped is slow to return
+        return lambda bold: prior._replaced(_w=em + min(bold, most) * (newton - em)), promise
+    point = search.evaluate(prior, prior.wmod, at.theta, at.errors)
+    step = search.newton_step(prior, point, at.theta, at.errors)
+    return lambda bold: prior._at(point.wmod + bold * step), float(step @ point.gradient)
+
+
+class Climber:
+    """One start's way up. `method` is "coordinate", "gradient" or "auto"; `grows` lets the grid widen."""
+
+    def __init__(
+        self, objective: Objective, method: str, grows: bool, order: np.ndarray | None = None
+    ) -> None:
+        self.objective, self.method, self.grows = objective, method, grows
+        self.order = np.arange(len(objective.design.norms)) if order is None else order
+        self.boldness, self.converged = 0.01, False
+        self.state: State
+
+    def begin(self, prior: Prior, sigma: float, coef: np.ndarray) -> Climber:
+        design = self.objective.design
+        residual = self.objective.y - design.times(coef)
+        if self.method == "gradient":
+            # Only the coefficients that stand out follow the residual: all at once would overshoot.
+            theta = np.where(np.abs(coef) * design.norms > sigma, coef, 0.0)
+            theta += (theta != 0) * design.transposed_times(residual) / design.norms**2
+            self.state = self._relaxed(prior, sigma, theta, coef, residual)
+        else:
+            self.state = self._relaxed(prior, sigma, coef, coef, residual)
+        return self
+
+    def resume(self, state: State) -> Climber:
+        self.state = state
+        return self
+
+    def _relaxed(
+        self, prior: Prior, sigma: float, theta: np.ndarray, coef: np.ndarray, residual: np.ndarray
+    ) -> State:
+        """Better coefficients for a given prior and sigma."""
+        objective, design = self.objective, self.objective.design
+        if self.method == "gradient":
+            return objective.descend(objective.state(prior, sigma, theta), 5, theta_only=True)
+        assert isinstance(design, Columns)
+        theta, _, residual = design.sweep(under_noise(prior, sigma), sigma, self.order, coef, residual)
+        return objective.state(prior, sigma, theta, residual)
+
+    def _widened(self, at: State) -> Prior:
+        return widened(at.prior, at) if self.grows and isinstance(at.prior, Ash) else at.prior
+
+    def alternate(self, rounds: int, least_gain: float) -> None:
+        """Update the prior, sigma and the coefficients in turn, until a round gains too little."""
+        for _ in range(rounds):
+            at = self.state
+            (step, _), sigma = _prior_step(self._widened(at), at), self.objective.best_sigma(at)
+            while True:
+                self.state = self._relaxed(step(self.boldness), sigma, at.theta, at.coef, at.residual)
+                if self.state.elbo >= at.elbo - TOLERANCE / 10 or self.boldness <= _LEAST_BOLDNESS:
+                    break
+                self.boldness = max(self.boldness / 8, _LEAST_BOLDNESS)
+            self.boldness = min(self.boldness * 1.5, 1.0)
+            if abs(self.state.elbo - at.elbo) < least_gain:
+                return
+
+    def slack(self) -> float:
+        """What the coefficients, the prior and sigma could each gain with the others held."""
+        at, objective = self.state, self.objective
+        in_coef = squared(objective.imbalance(at) * at.sd / at.errors) / 2
+        in_sigma = len(objective.y) * math.log(objective.best_sigma(at) / at.sigma) ** 2
+        return in_coef + in_sigma + _prior_step(self._widened(at), at)[1]
+
+    def finish(self, most_passes: int) -> None:
+        objective = self.objective
+        last = objective.passes + most_passes
+        tolerance = TOLERANCE * max(len(self.state.theta) + len(objective.y), 100) / 100
+        while objective.passes < last and not self.converged:
+            if self.method != "gradient" or self.slack() < 1e-2:
+                self.alternate(3 if self.method == "gradient" else _SWEEPS, tolerance / 100)
+            self.converged = self.slack() < tolerance
+            if not self.converged and self.method != "coordinate":
+                self.state = objective.descend(self.state, _STEPS)
+                if self.method == "gradient":
+                    self.alternate(1, 0.0)

@@ -1,0 +1,144 @@
+"""The ELBO of a linear model with a factorised posterior, and its gradient form.
+
+Each coefficient's best posterior is that of a normal mean, observed as `theta` with standard error
+sigma / norm. So the ELBO is a function of `theta`, the prior and sigma, made of the prior's kernels.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from priorjit.shrinkage.designs import Design
+from priorjit.shrinkage.kernels import NotFiniteError
+from priorjit.shrinkage.priors import Ash, Prior
+
+
+@dataclass(frozen=True)
+class State:
+    """`coef` and `sd` are the posterior's at `theta`, and `residual` is what `coef` leaves of y."""
+
+    prior: Prior
+    sigma: float
+    theta: np.ndarray
+    errors: np.ndarray
+    coef: np.ndarray
+    sd: np.ndarray
+    residual: np.ndarray
+    elbo: float
+
+
+class Gradient(NamedTuple):
+    """Of minus the ELBO."""
+
+    theta: np.ndarray
+    wmod: np.ndarray
+    log_sigma: float
+
+
+def squared(vector: np.ndarray) -> float:
+    return float(np.einsum("i,i", vector, vector))  # BLAS would wake its threads for this
+
+
+def under_noise(prior: Prior, sigma: float) -> Prior:
+    return prior._replaced(sigma=sigma) if prior.is_scaled else prior
+
+
+class Objective:
+    """`y` is centred. `tick` is called after each pass over the design."""
+
+    def __init__(self, design: Design, y: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
+        self.design, self.y, self._tick = design, y, tick
+        self.spread = math.sqrt(squared(y) / len(y))
+        self.least_sigma = 1e-6 * self.spread  # an exact fit would take it to 0
+        self.null_elbo = -len(y) * (0.5 + math.log(math.sqrt(2 * math.pi) * self.spread))
+        self.passes = 0
+
+    def count_pass(self) -> None:
+        self.passes += 1
+        self._tick()
+
+    def state(
+        self, prior: Prior, sigma: float, theta: np.ndarray, residual: np.ndarray | None = None
+    ) -> State:
+        self.count_pass()
+        prior, errors = under_noise(prior, sigma), sigma / self.design.norms
+        outcome = prior._run("moments", theta, errors)
+        coef, sd = outcome.rows
+        if residual is None:
+            residual = self.y - self.design.times(coef)
+        # Minus the divergence from the prior, less the posterior variance's part in the expected error.
+        penalty = outcome.loglik + np.log(errors).sum() + len(theta) * math.log(2 * math.pi) / 2
+        penalty += squared((theta - coef) / errors) / 2
+        fit = -squared(residual / sigma) / 2 - len(self.y) * math.log(math.sqrt(2 * math.pi) * sigma)
+        return State(prior, sigma, theta, errors, coef, sd, residual, float(fit + penalty))
+
+    def imbalance(self, at: State) -> np.ndarray:
+        """How many standard errors `theta` is from the value that the residual calls for."""
+        pull = self.design.transposed_times(at.residual / at.sigma) / self.design.norms
+        return (at.theta - at.coef) / at.errors - pull
+
+    def gradient(self, at: State) -> Gradient:
+        imbalance, shrunk = self.imbalance(at), (at.theta - at.coef) / at.errors
+        outcome = at.prior._run("pullback", at.theta, at.errors, imbalance / at.errors)
+        in_errors = imbalance * (at.sd / at.errors) ** 2
+        log_sigma = len(self.y) - squared(at.residual / at.sigma) + squared(shrunk)
+        if at.prior.is_scaled:
+            # Scaling the prior and the errors together is the same as shrinking theta.
+            log_sigma += np.sum((imbalance * at.coef - (shrunk + in_errors) * at.theta) / at.errors)
+        else:
+            log_sigma += outcome.error_score - len(at.theta)
+        return Gradient(in_errors / at.errors, at.prior._free_gradient(outcome), log_sigma)
+
+    def best_sigma(self, at: State) -> float:
+        """Coordinate ascent's update for the residual standard deviation."""
+        if at.prior.is_scaled:
+            explained = float(np.sum(at.coef / at.errors * ((at.theta - at.coef) / at.errors)))
+        else:
+            explained = squared(at.sd / at.errors)
+        ratio = (squared(at.residual / at.sigma) + explained) / len(self.y)
+        return max(at.sigma * math.sqrt(max(ratio, 0.0)), self.least_sigma)
+
+    def descend(self, start: State, steps: int, theta_only: bool = False) -> State:
+        """Up to `steps` iterations of L-BFGS-B, on variables scaled to a curvature near 1."""
+        from scipy.optimize import minimize
+
+        prior, count = start.prior, len(start.theta)
+        if isinstance(prior, Ash):
+            prior = prior._replaced(smbase=math.e)
+            wmod, information = np.log(np.maximum(prior._w, 1e-200)), count * prior._w * (1 - prior._w)
+        else:
+            wmod, information = prior.wmod, np.full(prior.k, squared(start.sd / start.errors))
+        origin = np.concatenate([start.theta, wmod, [math.log(start.sigma)]])
+        units = np.concatenate(
+            [
+                start.errors / np.sqrt(np.minimum((start.sd / start.errors) ** 2, 1) + 0.03),
+                (not theta_only) / np.sqrt(information + 1),
+                [(not theta_only) / math.sqrt(2 * len(self.y))],
+            ]
+        )
+        best = start
+
+        def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal best
+            point = origin + move * units
+            sigma = min(max(math.exp(min(point[-1], 700)), self.least_sigma), 1e3 * self.spread)
+            try:
+                at = self.state(prior._at(point[count:-1]), sigma, point[:count])
+                slopes = self.gradient(at)
+            except NotFiniteError:
+                return 1e10, np.zeros(len(move))
+            best = at if at.elbo > best.elbo else best
+            log_sigma = slopes.log_sigma if sigma > self.least_sigma else min(slopes.log_sigma, 0.0)
+            return start.elbo - at.elbo, np.concatenate([slopes.theta, slopes.wmod, [log_sigma]]) * units
+
+        options = {"maxiter": steps, "maxfun": 2 * steps + 10, "ftol": 1e-11, "gtol": 1e-7}
+        with np.errstate(all="ignore"):
+            minimize(loss, np.zeros(len(origin)), jac=True, method="L-BFGS-B", options=options)
+        if isinstance(start.prior, Ash):
+            return replace(best, prior=best.prior._replaced(smbase=start.prior.smbase))
+        return best

@@ -1,0 +1,118 @@
+"""Maximum likelihood for an Ash's weights, by Newton's method on the simplex."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorjit.runtime.cache import load_module
+from priorjit.shrinkage.priors import Prior
+
+_CHUNK = 2**14  # values; a block of density ratios that stays in the cache
+_MOST_STEPS = 200
+_LARGEST_RATIO = 1e100  # its square must be finite
+
+# BLAS would share each small product among threads, which is 50 times slower when the cores are busy.
+_PRODUCTS = """from numba import njit, types
+
+
+@njit(nogil=True, fastmath={"reassoc", "contract"})
+def add_products(rows, total):
+    for j in range(len(rows)):
+        for k in range(j + 1):
+            product = 0.0
+            for i in range(rows.shape[1]):
+                product += rows[j, i] * rows[k, i]
+            total[j, k] = total[k, j] = total[j, k] + product
+
+
+SIGNATURES = {"add_products": (types.float64[:, ::1], types.float64[:, ::1])}
+"""
+
+
+class Slopes(NamedTuple):
+    """The penalised log-likelihood and its gradient in the weights."""
+
+    value: float
+    gradient: np.ndarray
+    rows: float  # real and imagined
+
+    @property
+    def gap(self) -> float:
+        """A bound on how far `value` is below its maximum, which holds because it is concave."""
+        return max(float(self.gradient.max() - self.rows), 0.0)
+
+
+def slopes(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> Slopes:
+    """`pseudocounts` are imagined rows that are known to come from each component."""
+    outcome, w = prior._run("gradient", x, s), np.maximum(prior._w, 1e-100)
+    gradient = np.minimum(outcome.scores[:, 0], _LARGEST_RATIO) + pseudocounts / w
+    return Slopes(outcome.loglik + np.sum(pseudocounts * np.log(w)), gradient, len(x) + np.sum(pseudocounts))
+
+
+def curvature(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> np.ndarray:
+    """Minus the Hessian in the weights, summed a block of rows at a time."""
+    family, table = prior._family(), prior._table()
+    total = np.diag(pseudocounts / np.maximum(prior._w, 1e-100) ** 2)
+    add_products = load_module("products of rows", lambda: _PRODUCTS).kernel("add_products")
+    step = max(_CHUNK // len(total), 256)
+    for first in range(0, len(x), step):
+        add_products(
+            family.run("ratios", x[first : first + step], s[first : first + step], table).rows, total
+        )
+    return total
+
+
+def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray, damping: float = 0.0) -> np.ndarray:
+    """The weights that maximise the quadratic model at `w`.
+
+    Subtracting rows * sum(w) from the objective makes the sum 1 at the optimum, which leaves only
+    w >= 0: a problem of non-negative least squares. `damping` holds the step back towards EM's.
+    """
+    from scipy.linalg import solve_triangular
+    from scipy.optimize import nnls
+
+    bending = bending + np.diag(damping * at.rows / (w + 1 / at.rows))
+    scale = np.sqrt(np.maximum(np.diag(bending), 1e-6 * at.rows))
+    # Neighbours on a grid are almost collinear; a ridge about `w` leaves the optimum where it is.
+    root = np.linalg.cholesky(bending / np.outer(scale, scale) + 1e-13 * len(w) * np.eye(len(w)))
+    wanted = root.T @ (w * scale) + solve_triangular(root, (at.gradient - at.rows) / scale, lower=True)
+    target = nnls(root.T, wanted, maxiter=100 * len(w))[0] / scale
+    return target / target.sum() if target.any() else w
+
+
+def maximise(
+    prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: np.ndarray, gap: float
+) -> tuple[Prior, float]:
+    """Climb from weights that are all positive until the maximum is within `gap`; also the gap reached."""
+    at, bending = slopes(prior, x, s, pseudocounts), None
+    for _ in range(_MOST_STEPS):
+        if at.gap <= gap:
+            break
+        w = prior._w
+        if at.gradient[w > 0].max() > 3 * at.rows:
+            # Newton's method only doubles a weight that is far too small, where EM mends it at once.
+            prior = prior._replaced(_w=w * at.gradient / (w @ at.gradient))
+            at, bending = slopes(prior, x, s, pseudocounts), None
+            continue
+        if bending is None:
+            bending = curvature(prior, x, s, pseudocounts)
+        direction = newton_target(w, at, bending) - w
+        rounding = 1e-14 * (abs(at.value) + at.rows)
+        # Far from the top, the model may drop a component that a few rows cannot do without.
+        length = 1.0 if at.gradient @ direction < 0.5 else 0.99
+        while length > 1e-9:
+            moved = np.maximum(w + length * direction, 0.0)
+            if moved[pseudocounts > 0].all():
+                trial = prior._replaced(_w=moved / moved.sum())
+                there = slopes(trial, x, s, pseudocounts)
+                if there.value >= at.value - rounding:
+                    break
+            length /= 2
+        else:
+            break
+        if there.gap > 0.2 * at.gap:  # the Hessian costs several gradients, so keep it while it serves
+            bending = None
+        prior, at = trial, there
+    return prior, at.gap
