@@ -11,16 +11,18 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from priorjit.derive.functions import Expr
+from priorjit.numerics.elementary import HUGE, TINY
 
 # What generated code may call, by module.
 LIBRARY = {
     "math": "inf nan",
-    "priorjit.numerics.elementary": """acos acosh arccot asin asinh atan atan2 atanh ceil copysign cos cosh exp
+    "priorjit.numerics.elementary": """HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil copysign cos cosh exp
         expm1 floor hypot just_above just_below leftover log log_abs odds_of portion log1mexp log1p log_mix log_near_one log_ratio logaddexp power
         scaled_exp sign sin sinh sqrt square tan tanh times""",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
+    "priorjit.numerics.twins": "outcome renamed tiling",
     "priorjit.numerics.roots": "search_tail solve_tail",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
     "priorjit.numerics.lanes": "any_lane clip inlined lane_least lane_sum maximum minimum where",
@@ -29,6 +31,7 @@ LIBRARY = {
     "priorjit.numerics.normal": "erf erfc erfcx log_ndtr ndtr normal_quantile normal_quantile_of_log",
 }
 CALLABLE = {name for names in LIBRARY.values() for name in names.split()}
+_LIMITS = {TINY: "TINY", -TINY: "-TINY", HUGE: "HUGE", -HUGE: "-HUGE"}
 _RENAMED = {"Abs": "abs", "absolute": "abs", "loggamma": "log_gamma", "ceiling": "ceil", "grouped": ""}
 
 
@@ -43,7 +46,7 @@ class _Printer(StrPrinter):
         if isinstance(expr, sp.Expr) and expr.is_number and not expr.has(sp.core.function.AppliedUndef):
             value = expr.evalf(20) if expr.is_finite else expr
             if value.is_Number or value is sp.zoo:
-                return "nan" if value is sp.zoo else repr(float(value))
+                return "nan" if value is sp.zoo else _LIMITS.get(float(value), repr(float(value)))
         return super()._print(expr, **settings)
 
     def _print_Mul(self, expr: Expr) -> str:

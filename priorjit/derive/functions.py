@@ -34,6 +34,8 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
         return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
     slope = meaning.diff(by)
+    if slope.has(sp.besseli):
+        return stand_ins, sp.expand(slope.replace(sp.besseli, lambda n, x: (i0e, i1e)[n](x) * sp.exp(x)))
     for root in meaning.atoms(sp.erfinv):
         slope = slope.subs(root, itself * root / meaning)
     return stand_ins, sp.factor(slope) if meaning.is_rational_function() else slope.subs(meaning, itself)

@@ -63,7 +63,9 @@ def integrand(variable: Expr, log_density: Expr, score: Expr, points: Expr) -> E
     following = sp.oo
     for point in points:
         following = fn.where((point > variable) & (point < following), point, following)
-    return sp.Tuple(sp.Lambda(variable, sp.Tuple(log_density, score)), sp.Lambda(variable, following))
+    return sp.Tuple(
+        sp.Lambda(variable, sp.Tuple(log_density, score)), sp.Lambda(variable, sp.Tuple(following, 0))
+    )
 
 
 class integral_of(Annotated):

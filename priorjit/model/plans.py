@@ -132,13 +132,17 @@ def _undo(builder: _Builder, link: Link) -> list[tuple[Any, list[Any]]]:
 
 
 def backward(model: Model, laws: Mapping[Node, Law], job: str) -> Plan:
-    """From the free columns, to their place in the cube (`cdf`), their `density`, or whether they are `allowed`."""
+    """From the free columns to their `cdf`, their `density`, whether they are `allowed`, or the `complete` row."""
     builder = _Builder(model, laws)
     inputs = [builder.add("input", detail=(), name=column.name) for column in model.free]
     builder.of_node.update((column.node, cell) for column, cell in zip(model.free, inputs, strict=True))
     stretches = [(link.draw, _undo(builder, link)) for link in model.links]
     if job == "allowed":
         return Plan(builder.cells, inputs, [builder.allowed()], [])
+
+    if job == "complete":
+        outputs = [builder.add("copy", builder.cell(column.node)) for column in model.columns]
+        return Plan(builder.cells, inputs, outputs + ([builder.allowed()] if model.requirements else []), [])
 
     results = {}
     for draw, slopes in stretches:

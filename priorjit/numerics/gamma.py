@@ -9,7 +9,8 @@ import math
 
 from priorjit.numerics.bindings import bind_scipy, from_scipy, special
 from priorjit.numerics.elementary import log, log1mexp, log1p, log_near_one, polynomial
-from priorjit.numerics.lanes import Real, any_lane, inlined, maximum, minimum, primitive, where
+from priorjit.numerics.inlining import called
+from priorjit.numerics.lanes import Real, any_lane, clip, inlined, maximum, minimum, primitive, where
 from priorjit.numerics.tracing import patched
 
 bind_scipy()
@@ -82,10 +83,10 @@ def _gamma_terms(k: Real, operands: Real) -> tuple[Real, Real]:
     return k * (a - k), x - a + 1.0 + 2.0 * k
 
 
-@inlined
+@called
 def log_gamma_tail(a: Real, x: Real, side: Real) -> Real:
     """The log of a Gamma(a) distribution's mass below x (side < 0) or above it (side > 0)."""
-    x = minimum(x, 1e300)
+    a, x = where(a > 0.0, a, math.nan), clip(x, 0.0, 1e300)  # off its domain a series would never end
     lower = x < maximum(a - 0.5, 0.0) + 1.0
     central = (a > _LARGE_SHAPE) & ((x - a) * (x - a) < 400.0 * a)
     series = term = 1.0 / a
@@ -110,9 +111,10 @@ def _beta_terms(k: Real, operands: Real) -> tuple[Real, Real]:
     return numerator, k + k * (b - k) * x / before + (a + k) * (a * y - b * x + 1.0 + k * (1.0 + y)) / after
 
 
-@inlined
+@called
 def log_beta_tail(a: Real, b: Real, x: Real, y: Real, side: Real) -> Real:
     """The log of a Beta(a, b) distribution's mass below x (side < 0) or above it; y is 1 - x."""
+    a, x, y = where((a > 0.0) & (b > 0.0), a, math.nan), clip(x, 0.0, 1.0), clip(y, 0.0, 1.0)
     lower = x * (b + 1.0) < y * (a + 1.0)
     a, b, x, y = where(lower, a, b), where(lower, b, a), where(lower, x, y), where(lower, y, x)
     offset = a * y - b * x

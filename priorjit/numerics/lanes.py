@@ -16,8 +16,9 @@ from llvmlite import ir
 from numba import types
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin, lower_cast, models, register_jitable, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
+from priorjit.numerics.inlining import inlined as inlined
 from priorjit.numerics.tracing import FLAG, FLOAT, WIDTH, Traced, llvm, select
 
 Real = Any  # a float, Lanes, a traced value or a NumPy array
@@ -100,9 +101,6 @@ def primitive(
     return decorate
 
 
-# For a helper with loops, which tracing cannot write. It stays callable on NumPy arrays.
-inlined: Callable[[Function], Function] = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
-
 _PAIRS = [(Vector, Vector), (Vector, types.Float), (types.Float, Vector)]
 _PAIRS += [(Vector, types.Boolean), (types.Boolean, Vector)]
 for _names, _returns in [("add sub mul truediv", FLOATS), ("and_ or_ xor lt le gt ge eq ne", FLAGS)]:
@@ -123,6 +121,18 @@ def _chosen(mask: types.Type, chosen: types.Type, other: types.Type) -> types.Ty
 @primitive(np.where, _chosen)
 def where(mask: Real, chosen: Real, other: Real) -> Real:
     return select(mask, chosen, other)
+
+
+def _widest_within(*kinds: types.Type) -> types.Type:
+    return FLOATS(
+        *(part for kind in kinds for part in (kind if isinstance(kind, types.BaseTuple) else [kind]))
+    )
+
+
+@primitive(lambda x, *company: x, _widest_within)
+def widened(x: Real, *company: Real) -> Real:
+    """x in every lane, if any of its company has lanes. A loop that starts so compiles once, not twice."""
+    return x
 
 
 @primitive(np.any, lambda mask: types.boolean)

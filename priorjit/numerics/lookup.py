@@ -14,6 +14,7 @@ from numba import types
 from priorjit.numerics.elementary import TINY, floor, log, moved_exp, polynomial, sqrt
 from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
 from priorjit.numerics.memory import gather, gather_record
+from priorjit.numerics.roots import saturated
 
 RECORD = 8  # numbers in a record: a polynomial of degree 7
 OCTAVE_BITS, BRANCHES = 5, 8
@@ -81,7 +82,8 @@ def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
         y = record_value(table, position, s)
     size = where(lower, gather(table, at), gather(table, at + 3.0))
     start = where(lower, gather(table, at + 1.0), gather(table, at + 4.0))
-    return moved_exp(y, size, start, where(lower, gather(table, at + 2.0), gather(table, at + 5.0)))
+    origin = where(lower, gather(table, at + 2.0), gather(table, at + 5.0))
+    return saturated(moved_exp(y, size, start, origin))
 
 
 @inlined

@@ -7,8 +7,10 @@ from math import inf, nan
 
 import numpy as np
 
+from priorjit.numerics.closures import closure, evaluate
 from priorjit.numerics.elementary import HUGE, exp, log, log1mexp, times
-from priorjit.numerics.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where
+from priorjit.numerics.inlining import called
+from priorjit.numerics.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where, widened
 
 FARTHEST = 1e150  # a square still fits; beyond it a density is taken as a power law
 _NEAREST = 1e-300
@@ -27,14 +29,14 @@ def _end_of(end: Real, other: Real) -> tuple[Real, Real, Real, Real]:
 
 
 @inlined
-def _powers_at(integrand: Function, operands: Real, end: Real) -> tuple[Real, Real]:
+def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
     """The slopes of the log density and of the score against log distance, where floats give out."""
     origin, direction, nearest, farthest = end
     distance = where(farthest < inf, farthest / 16.0, nearest)
     run = rise = score_rise = 0.0
     for _ in range(2):
         x = origin + direction * distance
-        log_density, score = integrand(x, operands)
+        log_density, score = evaluate(integrand, x)
         run, rise, score_rise = log(abs(x - origin)) - run, log_density - rise, score - score_rise
         distance = 16.0 * distance
     power, drift = rise / run, score_rise / run
@@ -43,13 +45,13 @@ def _powers_at(integrand: Function, operands: Real, end: Real) -> tuple[Real, Re
 
 
 @inlined
-def _piece(integrand: Function, operands: Real, low: Real, high: Real, spread: Real) -> tuple[Real, Real]:
+def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Real, Real]:
     """The log integral and the mean score, by the tanh-sinh rule with its step halved until it settles."""
     wanted, bounded = low < high, high - low < inf
     log_size = log(where(bounded, high - low, spread))
     top, total, scored, settled_at, broken = -HUGE, 0.0, 0.0, inf, wanted & ~wanted
     ends = (_end_of(low, high), _end_of(high, low))
-    powers = (_powers_at(integrand, operands, ends[0]), _powers_at(integrand, operands, ends[1]))
+    powers = (_powers_at(integrand, ends[0]), _powers_at(integrand, ends[1]))
     needed, step = (0, 0), 0.5
     for level in range(_FINEST_LEVEL + 1):
         for half in range(2):
@@ -60,7 +62,7 @@ def _piece(integrand: Function, operands: Real, low: Real, high: Real, spread: R
                 squeeze = where(bounded, math.log1p(math.exp(-w)), 0.0)
                 log_distance = log_size + where(farthest < inf, w, -w - squeeze)
                 x = origin + direction * clip(exp(log_distance), nearest, farthest)
-                log_density, score = integrand(x, operands)
+                log_density, score = evaluate(integrand, x)
                 # x is rounded, or held inside the floats: carry its values to the node itself.
                 shift = log_distance - log(abs(x - origin))
                 term = log_density + times(powers[half][0], shift) + log_distance - squeeze + log_rate
@@ -68,7 +70,7 @@ def _piece(integrand: Function, operands: Real, low: Real, high: Real, spread: R
                 term = where(wanted & (term < inf), term, -inf)
                 if level == 0 and any_lane(term > top + _NEGLIGIBLE):
                     needed = (needed[0], node) if half else (node, needed[1])
-                    broken = broken | ((term > top + _NEGLIGIBLE) & (node == _REACH))
+                    broken = broken | ((term > top + _NEGLIGIBLE) & (node == _REACH) & (term > -1e12))
                 higher = maximum(top, term)
                 kept, weight = exp(top - higher), exp(term - higher)
                 score = score + times(powers[half][1], shift)
@@ -80,18 +82,28 @@ def _piece(integrand: Function, operands: Real, low: Real, high: Real, spread: R
     return where(broken, nan, result), where(total > 0.0, scored / total, 0.0)
 
 
-@inlined
-def _integrate(
-    integrand: Function, next_point: Function, operands: Real, low: Real, high: Real, spread: Real
+@called
+def _pieces(
+    integrand: Function, next_point: Function, low: Real, high: Real, spread: Real
 ) -> tuple[Real, Real]:
-    top, total, scored = -HUGE, 0.0, 0.0
+    top = widened(-HUGE, low)
+    total = scored = widened(0.0, low)
     while any_lane(low < high):
-        end = minimum(high, next_point(low, operands))
-        log_piece, mean = _piece(integrand, operands, low, end, spread)
+        end = minimum(high, evaluate(next_point, low)[0])
+        log_piece, mean = _piece(integrand, low, end, spread)
         higher = maximum(top, log_piece)
         kept, weight = exp(top - higher), exp(log_piece - higher)
         top, total, scored, low = higher, total * kept + weight, scored * kept + weight * mean, end
     return top + log(total), where(total == 0.0, 0.0, scored / total)
+
+
+@inlined
+def _integrate(
+    integrand: Function, next_point: Function, operands: Real, low: Real, high: Real, spread: Real
+) -> tuple[Real, Real]:
+    low = widened(low, high, spread, operands)
+    functions = closure(integrand, operands, low), closure(next_point, operands, low)
+    return _pieces(functions[0], functions[1], low, widened(high, low), widened(spread, low))
 
 
 @inlined
@@ -106,7 +118,7 @@ def log_integral(
 ) -> Real:
     """`known` where that is not NaN, and elsewhere the log of the integral.
 
-    `integrand(x, operands)` gives the log density and a score. `next_point(x, operands)` gives the
+    `integrand(x, operands)` gives the log density and a score. `next_point(x, operands)` gives first the
     next peak or kink above x, or infinity; there is at least one. An improper integral is NaN.
     """
     found, _ = _integrate(integrand, next_point, operands, where(known <= inf, high, low), high, spread)

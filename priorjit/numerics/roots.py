@@ -8,13 +8,33 @@ from __future__ import annotations
 
 from math import inf, nan
 
-from priorjit.numerics.elementary import exp, floor, halfway, just_above, just_below, log, moved_exp
-from priorjit.numerics.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where
+from priorjit.numerics.closures import closure, evaluate
+from priorjit.numerics.elementary import TINY, exp, floor, halfway, just_above, just_below, log, moved_exp
+from priorjit.numerics.inlining import called
+from priorjit.numerics.lanes import (
+    Function,
+    Real,
+    any_lane,
+    clip,
+    inlined,
+    maximum,
+    minimum,
+    primitive,
+    where,
+    widened,
+)
 from priorjit.numerics.normal import normal_quantile
 
 TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
 _LAST_STEP = 3e-8  # a Newton step from this close leaves its square
 _NO_DIGITS_LEFT = 1e13  # in the difference of two logs this large
+LARGEST = 8e307  # a difference of two still fits
+
+
+@primitive()
+def saturated(x: Real) -> Real:
+    """0 or infinity at the edge of the floats, so that a scale cannot make it look like a true value."""
+    return where(abs(x) < 2.0 * TINY, 0.0, where(abs(x) > 0.99 * LARGEST, x * inf, x))
 
 
 @inlined
@@ -38,11 +58,22 @@ def solve_tail(
     spread: Real,
     guess: Real,
 ) -> Real:
+    p = widened(p, q, low, high, centre, spread, guess, operands)
+    bounds, start = (
+        (widened(low, p), widened(high, p)),
+        (widened(centre, p), widened(spread, p), widened(guess, p)),
+    )
+    return _solve(closure(tail, operands, p), p, widened(q, p), bounds, start)
+
+
+@called
+def _solve(tail: Function, p: Real, q: Real, bounds: Real, start: Real) -> Real:
     """The least x with mass p at or below it, by Newton's method inside a shrinking bracket.
 
     Steps are taken in the log of the distance to the nearer bound, where a tail that ends there is
     a straight line. For a tail that runs away from it, so is the log of its negated log.
     """
+    (low, high), (centre, spread, guess) = bounds, start
     side, target = where(p < q, -1.0, 1.0), log(minimum(p, q))
     first, last = just_above(low), just_below(high)
     x = where(abs(guess) < inf, guess, _first_guess(p, q, low, high, centre, spread))
@@ -52,9 +83,11 @@ def solve_tail(
     for _ in range(400):
         if not any_lane(active):
             break
-        log_tail, log_density = tail(x, operands)
+        log_tail, log_density = evaluate(tail, x)
         miss = log_tail - target
-        short = miss * side > 0.0
+        # A user's formula may overflow far from its bulk, which only means that the step went too far.
+        lost = ~(miss <= inf) & (abs(x - centre) > 1e3 * spread)
+        short = where(lost, x < centre, miss * side > 0.0)
         below, above = where(short, x, below), where(short, above, x)
 
         bound = where(x - low < high - x, low, high)
@@ -81,10 +114,11 @@ def solve_tail(
         following = where(
             converged, where(inside, newton, x), where(useful, newton, where(closed, above, middle))
         )
-        x = where(active, where(miss <= inf, following, nan), x)
+        defined = (miss <= inf) | (lost & ~closed)
+        x = where(active, where(defined, following, nan), x)
         previous = where(useful, abs(miss), inf)
-        active = active & ~converged & ~closed & (miss <= inf)
-    return x
+        active = active & ~converged & ~closed & defined
+    return saturated(x)
 
 
 @inlined

@@ -79,7 +79,7 @@ class Caller:
         if arrays[0].ndim == 2:
             status = self._rows(arrays, out)
         elif not shape:
-            return program.point(program.table, np.array(arrays[0], float))
+            return program.point(program.table, *[np.array(arrays[0], float)] * 2)
         else:
             result = empty(shape)
             status = program.point(program.table, *(np.array(array, float) for array in arrays), result)
@@ -151,7 +151,7 @@ class Caller:
             if type(given) is ndarray and given.dtype is _FLOAT:
                 try:
                     if given.ndim == 1:
-                        if (value := program.point(table, ascontiguousarray(given))) == value:
+                        if (value := program.point(table, given, given)) == value:
                             return value
                     elif len(given) < few and not program.batch(
                         table, ascontiguousarray(given), result := empty(len(given))

@@ -26,10 +26,12 @@ JOBS = {
     ),  # from the few coordinates that the constraints need
     "inverse": Job("columns", "outputs"),
     "allowed": Job("columns", "outputs"),
+    "complete": Job("columns", "outputs"),
+    "screened_complete": Job("columns", "outputs", screened=True),
     "logpdf": Job("columns", "density"),
     "grad_logpdf": Job("columns", "gradient"),
 }
-_BACKWARD = {"inverse": "cdf", "allowed": "allowed", "logpdf": "density", "grad_logpdf": "density"}
+_BACKWARD = {"inverse": "cdf", "logpdf": "density", "grad_logpdf": "density"}
 
 
 class Compiled:
@@ -39,8 +41,8 @@ class Compiled:
 
     def _caller(self, name: str) -> Caller:
         job, model = JOBS[name], self.model
-        if name in _BACKWARD:
-            plan = plans.backward(model, self.laws, _BACKWARD[name])
+        if job.reads == "columns":
+            plan = plans.backward(model, self.laws, _BACKWARD.get(name, name.removeprefix("screened_")))
         else:
             plan = plans.forward(model, self.laws, job.reads, columns=name != "screen", allowed=job.screened)
         positions = {column.node: position for position, column in enumerate(model.columns)}

@@ -54,7 +54,8 @@ def bound(compiled: Compiled, name: str, kernel: str) -> Any:
     run, table = getattr(program, kernel), program.table
 
     def density(x: Any) -> float:
-        return run(table, plain(x))
+        point = plain(x)
+        return run(table, point, point)
 
     def mapping(given: Any, out: Any) -> Any:
         result = plain(out)

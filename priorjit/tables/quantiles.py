@@ -8,12 +8,12 @@ import numpy as np
 
 from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
 from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS, RECORD
+from priorjit.numerics.roots import LARGEST
 from priorjit.tables.layout import CHECKS, NODES, quantiles_of_values
 
 Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _DEPTH = 15  # by then a cell is one float wide
 _MOST_VALUES = 2**17
-_LARGEST = 8e307
 
 
 def _origins(median: float, reach: float, low: float, high: float) -> np.ndarray:
@@ -26,7 +26,7 @@ def _origins(median: float, reach: float, low: float, high: float) -> np.ndarray
 def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> np.ndarray:
     """The log distance y from an origin, as polynomials in t = -log(2 p), split until they are right."""
     levels = np.array([0.5, 0.25, 1e-2, 1e-4, 1e-12])
-    below, above = np.clip([quantile(levels, 1 - levels), quantile(1 - levels, levels)], -_LARGEST, _LARGEST)
+    below, above = np.clip([quantile(levels, 1 - levels), quantile(1 - levels, levels)], -LARGEST, LARGEST)
     # The interquartile range, unless a point mass holds both quartiles.
     median, reach = below[0], next((gap for gap in (above - below)[1:] if gap > 0), TINY)
     origins = _origins(median, max(reach, 1e-8 * abs(median)), low, high)
@@ -46,9 +46,11 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
         x = quantile(np.where(upper, 1 - tail, tail), np.where(upper, tail, 1 - tail))
         if np.isnan(x).any():
             raise ValueError("its quantile could not be computed at these arguments.")
-        x = np.clip(x, -_LARGEST, _LARGEST)
+        x = np.clip(x, -LARGEST, LARGEST)
         size, start, origin = sizes[side, None], starts[side, None], origins[side, None]
-        y = np.clip(log_near_one(abs((x - origin) / size), (x - start) / size), -746, 709.7)
+        y = np.clip(
+            log_near_one(np.maximum(abs(x - origin), TINY) / abs(size), (x - start) / size), -746, 709.7
+        )
         records = np.linalg.solve(np.vander(NODES, increasing=True), (y - y[:, :1])[:, :RECORD].T).T
         records[:, 0] = y[:, 0]
 

@@ -1,0 +1,42 @@
+"""What lets one function be compiled both for a point and for a batch.
+
+Calling a shared body from two wrappers would do the same, but takes half as long again to compile.
+"""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from priorjit.numerics.lanes import LANES, Function
+from priorjit.numerics.tracing import INTEGER, WIDTH
+
+
+def renamed(function: Function, name: str) -> Function:
+    """A copy under another name, which gives it a cache file of its own."""
+    return FunctionType(function.__code__.replace(co_name=name, co_qualname=name), function.__globals__)
+
+
+@intrinsic
+def tiling(typing: Any, given: types.Array) -> Any:
+    """Zero in the type that values have, the rows that one of them holds, and the rows in all."""
+    is_batch = given.ndim == 2
+    result = types.Tuple([LANES if is_batch else types.float64, types.intp, types.intp])
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        length = builder.extract_value(context.make_array(given)(context, builder, values[0]).shape, 0)
+        counts = [INTEGER(WIDTH), length] if is_batch else [INTEGER(1), INTEGER(1)]
+        return context.make_tuple(builder, result, [context.get_value_type(result[0])(None), *counts])
+
+    return result(given), emit
+
+
+@intrinsic
+def outcome(typing: Any, status: types.Integer, total: types.Type) -> Any:
+    """A batch's status, or a point's log density."""
+    is_batch = total == LANES
+    signature = (types.intp if is_batch else total)(types.intp, total)
+    return signature, lambda context, builder, _, values: values[0 if is_batch else 1]
