@@ -135,6 +135,7 @@ def test_distance_in_a_curved_universe(load):
     np.testing.assert_allclose(found, levels, rtol=2e-5)
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:bilby")
 def test_density_and_constraints_of_the_black_hole_prior():
     theirs = gw.BBHPriorDict()
     prior = pj.load(f"{gw.DEFAULT_PRIOR_DIR}/precessing_spins_bbh.prior")

@@ -1,5 +1,6 @@
 """The `priorjit` command."""
 
+import csv
 import io
 import os
 import subprocess
@@ -8,7 +9,6 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import pandas
 import pytest
 
 import priorjit as pj
@@ -51,8 +51,8 @@ def test_check(run):
 
 def test_samples_read_back_exactly(run):
     expected = pj.load("m.pj").sample(50_000, 7)
-    frame = pandas.read_csv(io.StringIO(run("sample m.pj -n 5e4 --seed 7")), float_precision="round_trip")
-    assert list(frame) == ["θ", "shift[0,0]", "shift[0,1]"] and np.array_equal(frame, expected)
+    header, *rows = csv.reader(run("sample m.pj -n 5e4 --seed 7").splitlines())
+    assert header == ["θ", "shift[0,0]", "shift[0,1]"] and np.array_equal(np.array(rows, float), expected)
     run("sample m.pj -n 50000 --seed 7 -o out.npy")
     assert np.array_equal(np.load("out.npy"), expected)
     assert run("sample m.pj -n 0") == 'θ,"shift[0,0]","shift[0,1]"\n'

@@ -144,6 +144,10 @@ def test_missing_file(tmp_path):
 
 def test_density_columns(saved):
     assert np.array_equal(read_density(saved("Counts\n0,4\n2,3\n")), [[0, 2], [4, 3]])
+    for text in ("pdf,z\n1,0\n3,1\n2,2\n", "density,n\n0,1\n1,3\n2,2\n"):
+        assert np.array_equal(read_density(saved(text)), [[0, 1, 2], [1, 3, 2]])
+    with pytest.raises(ValueError, match="either could be x"):
+        read_density(saved("p,z\n3,0\n2,1\n"))
     path = saved("z a b\n0 1 2\n3 4 5\n")
     assert np.array_equal(read_density(path, "b"), [[0, 3], [2, 5]])
     assert np.array_equal(read_density(path, ["a", 2]), [[1, 4], [2, 5]])

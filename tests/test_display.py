@@ -102,8 +102,9 @@ def test_constraints_shape_the_plot(constrained):
     heights, edges, _ = axes[2].patches[0].get_data()
     np.testing.assert_allclose(heights, 4 * (edges[1:] + edges[:-1]), atol=0.08)
     assert curve(axes[5])[1] == pytest.approx(1)
-    counts = axes[1].collections[0].get_array()
-    assert np.triu(counts, 2).sum() == 0 < np.tril(counts).sum()
+    counts, corners = axes[1].collections[0].get_array(), axes[1].collections[0].get_coordinates()
+    forbidden = corners[:-1, :-1, 0] >= corners[1:, 1:, 1]
+    assert forbidden.sum() > 1000 and counts[forbidden].sum() == 0 < counts.sum()
 
 
 @pytest.mark.parametrize(

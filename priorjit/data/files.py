@@ -13,6 +13,8 @@ from priorjit.data.tables import TextTable
 Column = str | int
 
 _WEIGHT_NAMES = ("weight", "weights")
+# Not a capital P, which is more often a period or a pressure.
+_DENSITY_NAME = re.compile(r"p|(?i:pdf|prob|probability|(probability[ _])?density|[pnf]\(\w+\))")
 _MAYBE_WEIGHTS = re.compile(r"(log|ln)[_ ]?w(t|eights?)?|wt|(.*[_ ])?weights?(_*|\s*[(\[].*)", re.IGNORECASE)
 
 
@@ -44,20 +46,32 @@ def read_samples(
 def read_density(
     path: Path, column: Column | Sequence[Column] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The columns x and density. `column` is both, or the density alone where x comes first."""
+    """The columns x and density. `column` is both, or the density alone where x is the first other."""
     asked = _as_list(column)
     table = _open(path, asked, expects_several=True)
     available = _named_columns(table)
     chosen = available if column is None else [_index(table, entry, "column") for entry in asked]
-    if column is not None and len(chosen) == 1:
-        chosen = [available[0], *chosen]
+    if column is None and table.names:
+        names = table.names
+        chosen = sorted(chosen, key=lambda index: bool(_DENSITY_NAME.fullmatch(names[index])))
+    elif column is not None and len(chosen) == 1:
+        chosen = [*[index for index in available if index != chosen[0]][:1], *chosen]
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise ValueError(
             f"a density needs two different columns, and {_contents(table)}: "
             "choose them with `column=[x, density]`"
         )
     x, density = table.read(chosen).T.copy()
+    if column is None and chosen != available:
+        # "density" or "p" may also be the quantity, such as a star's density. Only x need be in order.
+        if _is_ordered(x) and _is_ordered(density):
+            raise ValueError(f"{_contents(table)}, and either could be x: give `column=[x, density]`")
+        x, density = (x, density) if _is_ordered(x) else (density, x)
     return x, density
+
+
+def _is_ordered(x: np.ndarray) -> bool:
+    return bool((np.diff(x) >= 0).all() or (np.diff(x) <= 0).all())
 
 
 class _ArrayTable:

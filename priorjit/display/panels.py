@@ -126,7 +126,7 @@ class Panel:
             if np.ptp(self.edges) > 1.2:
                 axis.set_minor_formatter(ticker.NullFormatter())
         else:
-            even = self._value(np.linspace(self.edges[0], self.edges[-1], 2 * (ticks | 1) + 1)[1::2])
+            even = self._value(np.linspace(self.edges[0], self.edges[-1], 2 * ((ticks - 1) | 1) + 1)[1::2])
             decades = np.round(np.log10(np.maximum(np.abs(even), self._width)))
             axis.set_major_locator(
                 ticker.FixedLocator(np.sign(even) * 10**decades * (np.abs(even) > self._width))

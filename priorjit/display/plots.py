@@ -88,7 +88,8 @@ def _corner(panels: list[Panel]) -> Any:
                 # Matplotlib's own place for an offset such as +1.1e9 is on top of the next panel.
                 axis.get_major_formatter().set_locs(axis.get_majorticklocs())
                 offset = axis.get_major_formatter().get_offset()
-                axis.set_label_text(panel.label + f"\n({offset})" * bool(offset))
+                size = 10 if len(panel.label) < 20 or "$" in panel.label else 8
+                axis.set_label_text(panel.label + f"\n({offset})" * bool(offset), size=size)
     figure.align_labels()
     return figure
 

@@ -221,7 +221,7 @@ def _aligned_spin(a: Arguments) -> str:
     ):
         key = a.place.key
         raise Unsupported(
-            "AlignedSpin is known for a Uniform or PowerLaw `a_prior` and a Uniform `z_prior` that reaches 0.",
+            "AlignedSpin needs a Uniform or PowerLaw `a_prior`, and a Uniform `z_prior` that reaches 0.",
             hint=f'declare it as in extra="a = Beta(2, 5)\\nz = Uniform(-1, 1)\\n{key} = a * z".',
         )
     if not 0 <= size["minimum"] < size["maximum"]:
@@ -252,7 +252,7 @@ def _spin_magnitude(a: Arguments) -> str:
 
 def _spin_in_plane(a: Arguments) -> str:
     chi = _other_entry(a, (a.text("name") or "")[:5])
-    return a.filled(f"abs({chi}) * sqrt(expm1(2 * log({{maximum}} / abs({chi})) * Uniform(0, 1)))")
+    return a.filled(f"abs({chi}) * sqrt(expm1(Uniform(0, 2 * log({{maximum}} / abs({chi})))))")
 
 
 def _joint_normal(a: Arguments) -> str:
