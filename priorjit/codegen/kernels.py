@@ -34,7 +34,7 @@ def parallel(numbers, {arrays}):
 
 
 POINT, ROWS = Array(float64, 1, "C", readonly=True), Array(float64, 2, "C", readonly=True)
-SIGNATURES = {{"point": (float64[::1], {point}), "batch": (float64[::1], {batch})}}
+SIGNATURES = {{"point": (POINT, {point}), "batch": (POINT, {batch})}}
 SIGNATURES["parallel"] = SIGNATURES["batch"]
 COSTS = {costs}
 """

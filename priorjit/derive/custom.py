@@ -60,11 +60,12 @@ def custom(
 
     def closed_tail(x: Expr, side: Expr) -> Expr:
         """NaN, which calls for quadrature, where the difference has lost more than four digits."""
-        terms = sp.Add.make_args(primitive)
+        # The log of a rounded number has an absolute error, however small its value.
+        terms = sp.Add.make_args(stabilised(primitive).replace(sp.log, lambda y: 1 + fn.absolute(sp.log(y))))
         size = sum(fn.absolute(term.xreplace({v: clipped(x, -FARTHEST, FARTHEST)})) for term in terms)
-        end = fn.where(side < 0, at(low), at(high))
-        mass = side * (end - at(x))
-        return fn.where((mass > 1e-4 * (size + fn.absolute(end))) & (mass < FARTHEST**0.5), sp.log(mass), NAN)
+        size += fn.absolute(at(low)) + fn.absolute(at(high))
+        mass = side * (fn.where(side < 0, at(low), at(high)) - at(x))
+        return fn.where((mass > 1e-4 * size) & (mass < FARTHEST**0.5), sp.log(mass), NAN)
 
     def guess(p: Expr, q: Expr) -> Expr:
         root = next(solutions(primitive, v, level := sp.Dummy(real=True)), None)

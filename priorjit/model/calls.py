@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.families.catalogue import ALIASES
 from priorjit.families.family import Rule
 from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.syntax import Tree
@@ -75,7 +76,8 @@ class Call:
         self, context: Context, tree: Tree, trees: dict[str, Tree], values: dict[str, Value]
     ) -> None:
         self.context, self.graph = context, context.graph
-        self.title, self.span, self.trees, self.values = tree.value, tree.span, trees, values
+        self.title = ALIASES.get(tree.value, tree.value)
+        self.span, self.trees, self.values = tree.span, trees, values
         self.checks: list[Check] = []
         self._mentioned: list[Node] = []
         for value in values.values() if context.joint else ():

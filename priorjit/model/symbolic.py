@@ -114,11 +114,10 @@ class _Converter:
         for known in sorted(
             {self._named_sums.get(term, total) for term in terms} - {total}, key=lambda s: -len(s.args)
         ):
-            constant, rest = known.as_coeff_add()
-            if terms.issuperset(rest):
-                own_constant, own = total.as_coeff_add()
-                shared = set(rest)
-                return [known, *(t for t in own if t not in shared), *filter(None, [own_constant - constant])]
+            constant, rest = known.as_coeff_Add()
+            if terms >= (shared := set(sp.Add.make_args(rest))):
+                others = [term for term in total.args if term not in shared and not term.is_Number]
+                return [known, *others, *filter(None, [total.as_coeff_Add()[0] - constant])]
         return list(total.args)
 
     def _compound(self, expr: Any, variable: Any) -> Tree:

@@ -25,7 +25,9 @@ def _on_a_cache_line(parts: Sequence[np.ndarray]) -> np.ndarray:
     size = sum(map(len, parts))
     room = np.empty(size + 8)
     start = -room.ctypes.data % 64 // 8
-    return np.concatenate(parts, out=room[start : start + size])
+    table = np.concatenate(parts, out=room[start : start + size])
+    table.flags.writeable = False
+    return table
 
 
 class Program:

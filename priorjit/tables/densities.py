@@ -126,7 +126,9 @@ def fit_panels(log_density: LogDensity, low: float, high: float, marks: np.ndarr
         scale, coefficients, error, least = _fitted(log_density, left, right)
         tried += len(left)
         even = least > 1 / 16
-        largest = max(largest, scale[even].max(initial=-np.inf))
+        # An uneven panel holds at least its peak's height over the width of one float.
+        resolution = np.spacing(np.minimum(abs(left), abs(right))) / (right - left)
+        largest = max(largest, np.where(even, scale, scale + np.log(resolution)).max())
         share = np.where(scale > -np.inf, scale - largest, -np.inf)
         # A kink is in one half of its parent. Noise is in both, and halving does not shrink it.
         stalled = error > parent_error / 3

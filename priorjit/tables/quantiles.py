@@ -36,16 +36,20 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
     starts = np.where(sizes == offsets, median, origins + sizes)
     floor = reach if low < 0 < high else TINY
 
+    # Two parts of equal weight leave a gap at the median, and the cube's centre is not to fall into it.
+    near = 0.5 + 10 * tolerance * np.array([-1, 1])
+    clearance = 20 * tolerance * (np.ptp(quantile(near, 1 - near)) > 1e-3 * reach)
+
     octave, step = np.divmod(np.tile(np.arange(CELLS), 2), 2**OCTAVE_BITS)
     width = 2.0 ** (octave - OCTAVE_BITS)
     begin, side = 2.0**octave + step * width - 1, np.repeat([0, 1], CELLS)
     blocks = [np.r_[np.c_[sizes, starts, origins].ravel(), 0, 0][None]]
     for depth in range(_DEPTH + 1):
         t = begin[:, None] + width[:, None] * np.r_[NODES, CHECKS]
-        tail, upper = np.exp(-t) / 2, side[:, None] == 1
+        tail, upper = np.exp(-np.maximum(t, clearance)) / 2, side[:, None] == 1
         x = quantile(np.where(upper, 1 - tail, tail), np.where(upper, tail, 1 - tail))
         if np.isnan(x).any():
-            raise ValueError("its quantile could not be computed at these arguments.")
+            raise ValueError("it has no mass, or is undefined, at these arguments.")
         x = np.clip(x, -LARGEST, LARGEST)
         size, start, origin = sizes[side, None], starts[side, None], origins[side, None]
         y = np.clip(
@@ -75,7 +79,7 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
 
 def whole_table(quantile: Curve, log_tail: Curve) -> np.ndarray | None:
     """Every whole number that a float's u can reach, unless they are too many."""
-    ends = quantile(np.array([0, 2 * TINY, 1]), np.array([1, 1, 2 * TINY]))
+    ends = np.broadcast_to(quantile(np.array([0, 2 * TINY, 1]), np.array([1, 1, 2 * TINY])), 3)
     if not ends[2] - ends[1] < _MOST_VALUES:
         return None
     values = np.unique(np.r_[ends[0], np.arange(ends[1], ends[2] + 1)])

@@ -1,0 +1,86 @@
+"""Users' own densities and CDFs, tables and samples."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+import truth
+from scipy import stats
+
+import priorjit as pj
+
+LEVELS = np.array([1e-12, 1e-4, 0.03, 0.31, 0.62, 0.97, 1 - 1e-9])
+
+
+def peak_on_a_floor(centre, width, low, high):
+    return lambda x: ((x - low) / (high - low) + truth.normal((x - centre) / width)) / 2
+
+
+DENSITIES = {
+    "FromPdf(v -> 1 / (v + t), low=0, high=1000)": lambda x: mp.log1p(x) / mp.log(1001),
+    "FromPdf(v -> exp(-((v - 0.7312 * t) / 1e-5)^2 / 2), low=0, high=1)": lambda x: truth.normal((x - 0.7312) / 1e-5),
+    "FromPdf(v -> 1 + exp(-((v - 0.7312 * t) / 1e-5)^2 / 2) / (1e-5 * sqrt(2 * pi)), low=0, high=1)": peak_on_a_floor(0.7312, 1e-5, 0, 1),
+    "FromPdf(v -> exp(-(v - 5000 * t)^2 / 2))": lambda x: truth.normal(x - 5000),
+    "FromPdf(v -> v^(-0.9 * t) * (1 - v)^(-0.7), low=0, high=1)": lambda x: truth.cdf("Beta", x, (0.1, 0.3)),
+    "FromPdf(v -> 1 / (t + v^2))": lambda x: truth.cdf("Cauchy", x, (0, 1)),
+    "FromPdf(v -> where(v < t, 3, 1), low=0, high=2)": lambda x: (3 * min(x, 1) + max(x - 1, 0)) / 4,
+    "FromCdf(v -> 1 - exp(-(v / (3 * t))^2), low=0, high=inf)": lambda x: truth.cdf("Weibull", x, (2, 3)),
+    "Truncated(SkewNormal(0, 1, 0 * t), low=45)": lambda x: truth.cdf("TruncatedNormal", x, (0, 1, 45, mp.inf)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("parent", "tolerance"), [("t = 1", 1e-10), ("t = 1 + 0 * s", 1e-8)], ids=["constant", "dependent"]
+)
+def test_quantiles(parent, tolerance):
+    prior = pj.compile(
+        "\n".join(["s = U(0, 1)", *map("x{0[0]} = {0[1]}".format, enumerate(DENSITIES)), parent])
+    )
+    found = prior.transform(LEVELS[:, None].repeat(prior.ndim, 1))
+    with mp.workdps(40):
+        for (text, cdf), values in zip(DENSITIES.items(), found.T[1:], strict=False):
+            for u, x in zip(LEVELS, values, strict=True):
+                assert truth.is_quantile(cdf, u, x, tolerance * abs(x)), (text, u, x)
+
+
+def test_a_hidden_peak_is_found_and_a_narrower_one_can_be_marked():
+    formula = (
+        "FromPdf(v -> 1 + exp(-(log(v / 0.7312) / {0})^2 / 2) / ({0} * v * sqrt(2 * pi)), low=0, high=1{1})"
+    )
+    prior = pj.compile(f"a = {formula.format(3e-6, '')}\nb = {formula.format(1e-9, ', points=[0.7312]')}")
+    assert prior.transform([0.2, 0.2]) == pytest.approx(0.4, rel=1e-7)
+
+
+def test_a_formula_that_overflows_far_out():
+    prior = pj.compile("x = FromPdf(v -> v^3 / (exp(v) - 1), low=0, high=inf)")
+    assert prior.logpdf([2.0]) == pytest.approx(np.log(8 / np.expm1(2) * 15 / np.pi**4), abs=1e-10)
+    assert prior.logpdf([1000.0]) == pytest.approx(np.log(1e9 * 15 / np.pi**4) - 1000)
+
+
+def test_a_dependent_density_that_is_improper_is_an_error_for_its_row():
+    prior = pj.compile("a = U(0, 2)\nx = FromPdf(v -> (1 + v^2)^-a, low=0, high=inf)")
+    assert prior.transform(np.array([[0.5, 0.5]]))[0, 1] == pytest.approx(1, rel=1e-8)
+    with pytest.raises(ValueError, match="`x` in row 1"):
+        prior.transform(np.array([[0.5, 0.5], [0.1, 0.5]]))
+
+
+def test_a_table_is_straight_between_its_points():
+    prior = pj.compile("x = Tabulated([-1, 0, 1, 4, 9], [0, 0, 5, 0, 0])")
+    frozen, u = stats.triang(0.25, 0, 4), np.r_[0, 1e-200, LEVELS[:-1], 1][:, None]
+    x = prior.transform(u)
+    assert np.allclose(x, frozen.ppf(u), rtol=1e-13, atol=0)
+    assert np.allclose(prior.logpdf(x), frozen.logpdf(x[:, 0])) and np.allclose(
+        prior.inverse(x), u, rtol=1e-12, atol=0
+    )
+
+
+def test_samples_keep_their_cdf_and_a_histogram_its_bins():
+    rng = np.random.default_rng(0)
+    samples, weights = np.r_[rng.uniform(0, 3, 2000), rng.normal(3, 0.2, 2000)], rng.random(4000)
+    prior = pj.compile(
+        "a = Empirical(s)\nb = Empirical(s, weights=w, bins=12)", data={"s": samples, "w": weights}
+    )
+    u = ((np.arange(20_000) + 0.5) / 20_000)[:, None].repeat(2, 1)
+    smooth, binned = prior.transform(u).T
+    assert stats.ks_2samp(smooth, samples).statistic < 1 / np.sqrt(4000)
+    assert (smooth.mean(), smooth.std()) == pytest.approx((samples.mean(), samples.std()), rel=2e-3)
+    assert np.allclose(binned, stats.rv_histogram(np.histogram(samples, 12, weights=weights)).ppf(u[:, 1]))
