@@ -126,6 +126,8 @@ def test_signs_need_the_cdf_of_an_unknown_posterior():
         posterior([0.5, 1], [1, np.inf], bare)
     with pytest.raises(ValueError, match="undefined at row 1"):
         posterior([0.5, 100], 1, bare)
+    far = stats.truncnorm(-14, -10, loc=12).mean()
+    assert bare.shrink([12, -12], 1) == pytest.approx([far, -far], rel=1e-11)
     with pytest.raises(ValueError, match="only by its marginal"):
         bare.normal_components()
     cdf = (Phi((x + a) / sp.sqrt(v)) - Phi((x - b) / sp.sqrt(v))) / mass

@@ -124,10 +124,13 @@ class Climber:
         objective = self.objective
         last = objective.passes + most_passes
         tolerance = TOLERANCE * max(len(self.state.theta) + len(objective.y), 100) / 100
+        height = -math.inf
         while objective.passes < last and not self.converged:
             if self.method != "gradient" or self.slack() < 1e-2:
                 self.alternate(3 if self.method == "gradient" else _SWEEPS, tolerance / 100)
-            self.converged = self.slack() < tolerance
+            # On a ridge the slack falls very slowly; there, settle for a whole turn that gains nothing.
+            is_level, height = abs(self.state.elbo - height) < 1e-4, self.state.elbo
+            self.converged = bool(self.slack() < (max(tolerance, 1e-5) if is_level else tolerance))
             if not self.converged and self.method != "coordinate":
                 self.state = objective.descend(self.state, _STEPS)
                 if self.method == "gradient":

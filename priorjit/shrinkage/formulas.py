@@ -218,5 +218,21 @@ def family(components: Sequence[Tree], limits: np.ndarray) -> Family:
     return Family(groups, parameters, em_updates=proportion_updates(groups, proportions))
 
 
+def _in_the_nearer_tail(total: Expr) -> Expr:
+    """c (Φ(high) - Φ(low)), however its signs are arranged, from whichever tail does not cancel."""
+    constant, terms = total.as_coeff_add()
+    parts = [term.as_independent(fn.ndtr, as_Add=False) for term in terms]
+    if len(parts) != 2 or not all(isinstance(function, fn.ndtr) for _, function in parts):
+        return total
+    (factor, first), (other, second) = parts
+    high, low = first.args[0], second.args[0]
+    if factor == other and (constant + factor).is_zero:
+        low = -low
+    elif factor != -other or constant != 0:
+        return total
+    return factor * fn.where(high + low > 0, fn.ndtr(-low) - fn.ndtr(-high), fn.ndtr(high) - fn.ndtr(low))
+
+
 def _stable(log_marginal: Expr) -> Expr:
+    log_marginal = log_marginal.replace(lambda part: part.is_Add, _in_the_nearer_tail)
     return sp.Add(*(stabilised(term) if term.has(x) else term for term in sp.Add.make_args(log_marginal)))

@@ -301,7 +301,7 @@ class _Writer:
         # A row that is not counted needs a sound value only if it gets the prior's own summary.
         excused = "(error == 0.0)" if job.outputs and job.needs else "~(counted > 0.0)"
         body += [
-            "blemish = 0.0 * (total + mean)",
+            f"blemish = 0.0 * ({' + '.join(['total', 'mean', *job.accumulators])})",
             "if is_unusual or any_lane(blemish != 0.0):",
             f"    valid = (error >= 0.0) & (abs(estimate) < inf) & ({excused} | (blemish == 0.0))",
             "    faults += where(valid, 0.0, 1.0)",

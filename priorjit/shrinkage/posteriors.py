@@ -23,10 +23,10 @@ class Posterior(Stored):
     def __init__(self, x: Any, s: Any, prior: Prior) -> None:
         x, s, shape = checks.estimates(x, s)
         self.prior = prior
+        prior._check_limit(s)
         # Copies of the data, since later summaries must not see the caller's changes.
         mean, self._x, self._s = prior._run("kept_mean", x, s).rows
         self.mean = mean.reshape(shape)
-        prior._check_limit(s)
 
     def _rows(self, job: str, *extra: np.ndarray) -> np.ndarray:
         rows = self.prior._run(job, self._x, self._s, *extra).rows

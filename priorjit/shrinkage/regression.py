@@ -20,6 +20,7 @@ from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.storage import Stored
 
 _METHODS = ("auto", "coordinate", "gradient")
+_RIVAL_PASSES = 200  # for each of the highest peaks, before one is chosen
 _FINISHING_WORK = 1e8  # passes times the design's cost, beyond which only the highest peak is finished
 
 
@@ -164,9 +165,10 @@ def fit_regression(
                 climbers = _cold_climbers(objective, prior, method, grows)
             else:
                 climbers = [_warm_climber(objective, prior, method, grows, start)]
-            for climber in climbers:
-                climber.finish(max_passes)
-        best = max(climbers, key=lambda climber: round(climber.state.elbo - objective.null_elbo, 5))
+            for climber in climbers if len(climbers) > 1 else ():
+                climber.finish(min(max_passes, _RIVAL_PASSES))
+            best = max(climbers, key=lambda climber: round(climber.state.elbo - objective.null_elbo, 5))
+            best.finish(max_passes)
         at, converged, passes = best.state, best.converged, objective.passes
         for whole, part in [(coef, at.coef), (coef_sd, at.sd), (theta, at.theta), (theta_se, at.errors)]:
             whole[design.columns] = part

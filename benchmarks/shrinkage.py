@@ -1,0 +1,177 @@
+"""Shrinkage priors against JAX, mixsqp, scikit-learn and GradVI. Absent peers are skipped."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import sympy as sp
+from harness import Result, best_times, compare, report
+
+import priorjit as pj
+
+SK = np.append(0, np.geomspace(0.05, 20, 19))
+
+# Only the solver is timed: not reading the data, nor building its matrix of likelihoods.
+MIXSQP = """
+values <- readBin(commandArgs(TRUE)[1], "double", 1e8)
+sk <- values[1:20]; data <- matrix(values[-(1:20)], ncol = 2)
+L <- sapply(sk, function(sd) dnorm(data[, 1], 0, sqrt(data[, 2]^2 + sd^2)))
+invisible(loadNamespace("mixsqp"))
+seconds <- system.time(fit <- mixsqp::mixsqp(L, control = list(verbose = FALSE)))[["elapsed"]]
+cat(sprintf("%.3f %.6f", seconds, sum(log(L %*% (fit$x / sum(fit$x))))))
+"""
+
+
+def note(text):
+    print(text, file=sys.stderr)
+
+
+def estimates(size):
+    rng = np.random.default_rng(0)
+    s = rng.uniform(0.5, 2, size)
+    return 3 * rng.normal(size=size) * (rng.random(size) < 0.2) + s * rng.normal(size=size), s
+
+
+def point_laplace():
+    x, v, null, rate = sp.symbols("x v null rate")
+    halves = sum(sp.exp(-rate * z) * sp.erfc((rate * v - z) / sp.sqrt(2 * v)) / 2 for z in (x, -x))
+    spike, slab = -sp.log(2 * sp.pi * v) / 2 - x**2 / (2 * v), sp.log(rate / 2 * halves) + rate**2 * v / 2
+    return pj.ShrinkagePrior([(null, spike), (1 - null, slab)], x, v, {null: (0.5, 0, 1), rate: (1, 0, None)})
+
+
+def once(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def fastest(function):
+    return best_times({"ours": function}, rounds=2)["ours"]
+
+
+def kernels():
+    import jax
+    import jax.numpy as jnp
+    from jax.scipy.special import log_ndtr, logsumexp
+
+    jax.config.update("jax_enable_x64", True)
+
+    def normal(x, variance):
+        return -0.5 * jnp.log(2 * np.pi * variance) - x**2 / (2 * variance)
+
+    def ash(w, x, s):
+        return logsumexp(jnp.log(w) + normal(x[:, None], s[:, None] ** 2 + SK**2), axis=1).sum()
+
+    def spike_and_slab(w, x, s):
+        return jnp.logaddexp(jnp.log1p(-w[0]) + normal(x, s**2), jnp.log(w[0]) + normal(x, s**2 + w[1])).sum()
+
+    def laplace(w, x, s):
+        halves = jnp.logaddexp(*(log_ndtr(z / s - w[1] * s) - w[1] * z for z in (x, -x)))
+        slab = jnp.log((1 - w[0]) * w[1] / 2) + (w[1] * s) ** 2 / 2 + halves
+        return jnp.logaddexp(jnp.log(w[0]) + normal(x, s**2), slab).sum()
+
+    x, s = estimates(10**6)
+
+    def against(name, g, loglik):
+        arguments = [jnp.asarray(values) for values in (g.w, x, s)]
+        mean = jax.jit(lambda w, x, s: x + s**2 * jax.grad(loglik, 1)(w, x, s))
+        gradient = jax.jit(jax.value_and_grad(loglik))
+        np.testing.assert_allclose(g.shrink(x, s), mean(*arguments), atol=1e-7)
+        np.testing.assert_allclose(g.gradient(x, s)[1], gradient(*arguments)[1], rtol=1e-7)
+        for job, ours, theirs in [
+            ("posterior mean", lambda: pj.posterior(x, s, g).mean, mean),
+            ("gradient", lambda: g.gradient(x, s), gradient),
+        ]:
+            peer = {"JAX": lambda theirs=theirs: jax.block_until_ready(theirs(*arguments))}
+            yield compare(f"{name}: {job}, 10⁶ rows", ours, peer, goal=5)
+
+    yield from against("Ash, K = 20", pj.Ash(SK), ash)
+    yield from against("PointNormal", pj.PointNormal(), spike_and_slab)
+    yield from against("point-Laplace", point_laplace(), laplace)
+
+
+def normal_means():
+    x, s = estimates(10**6)
+    with tempfile.TemporaryDirectory() as folder:
+        np.concatenate([SK, x, s]).tofile(Path(folder) / "data")
+        (Path(folder) / "fit.R").write_text(MIXSQP)
+        peer = subprocess.run(["Rscript", "fit.R", "data"], cwd=folder, capture_output=True, text=True)
+    if peer.returncode:
+        note(f"skipped mixsqp: {peer.stderr.strip()}")
+        return
+    seconds, loglik = map(float, peer.stdout.split())
+
+    def ours():
+        return pj.fit_normal_means(x, s, pj.Ash(SK), null_weight=1)
+
+    margin = ours().loglik - loglik
+    assert margin > -1e-5
+    note(f"our log-likelihood is {margin:.2g} above mixsqp's")
+    yield Result("fit_normal_means, K = 20, 10⁶ rows", fastest(ours), seconds, "mixsqp", goal=10)
+
+
+def regression():
+    from sklearn.linear_model import LassoCV
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 10_000))
+    signal = X[:, rng.choice(10_000, 20, replace=False)] @ rng.normal(size=20)
+    y = signal + 0.8 * signal.std() * rng.normal(size=500)
+    peer, _ = once(lambda: LassoCV(cv=5).fit(X, y))
+    yield Result(
+        "fit_regression, 500 × 10,000", fastest(lambda: pj.fit_regression(X, y)), peer, "LassoCV", goal=8
+    )
+
+
+def series(size, degree):
+    rng, t = np.random.default_rng(degree), np.linspace(0, 1, size)
+    truth = sum(rng.normal() * (t > knot) * (t - knot) ** degree for knot in rng.random(8))
+    truth -= np.polyval(np.polyfit(t, truth, degree), t)
+    return 2 * truth / truth.std() + 0.5 * rng.normal(size=size)
+
+
+def trend(degree):
+    y, long = series(4096, degree), series(40_960, degree)
+    ours = fastest(lambda: pj.fit_trend(y, degree))
+    longer, _ = once(lambda: pj.fit_trend(long, degree))
+    yield Result(
+        f"fit_trend, degree {degree}, 40,960 points", longer, 15 * ours, "15 × ours at 4,096", goal=1
+    )
+    if degree < 2 and importlib.util.find_spec("gradvi"):  # it fails at degree 2
+        from gradvi.inference import Trendfiltering
+        from gradvi.priors import Ash
+
+        prior = Ash(np.append(0, np.geomspace(0.01 ** (degree + 1), 2, 19)), sparsity=0.9, scaled=False)
+        peer, _ = once(lambda: Trendfiltering().fit(y, degree, prior))
+        yield Result(f"fit_trend, degree {degree}, 4,096 points", ours, peer, "GradVI", goal=10)
+
+
+def peak_memory():
+    """Megabytes that a fresh process holds at most, to fit ten million rows."""
+    script = (
+        "import resource, shrinkage as b; fit = b.pj.fit_normal_means(*b.estimates(10**7)); fit.sd;"
+        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    )
+    usage = int(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent))
+    return usage / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def run():
+    # First, since a child's peak starts from its parent's.
+    note(f"peak memory for 10⁷ rows, data included: {peak_memory():.0f} MB")
+    if importlib.util.find_spec("jax"):
+        yield from kernels()
+    if shutil.which("Rscript"):
+        yield from normal_means()
+    yield from regression()
+    for degree in range(3):
+        yield from trend(degree)
+
+
+if __name__ == "__main__":
+    report(run())
