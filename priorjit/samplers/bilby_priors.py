@@ -22,8 +22,7 @@ from bilby.core.utils import random
 from priorjit.model.graph import ancestors
 from priorjit.prior import Prior
 from priorjit.runtime.compiled import Compiled
-from priorjit.samplers.completion import completer
-from priorjit.samplers.functions import UNDEFINED, all_columns, finite, positions, transformer
+from priorjit.samplers.functions import UNDEFINED, all_columns, completer, finite, positions, transformer
 
 _STORED = "__priorjit__"
 

@@ -14,7 +14,6 @@ import numpy as np
 from priorjit.prior import Prior
 from priorjit.runtime.calls import Caller
 from priorjit.runtime.compiled import Compiled
-from priorjit.samplers.completion import completer
 
 # Samplers store forbidden points, and one NaN would spoil every weighted mean. This stands for a value
 # that is undefined there: it reads as 0, and still tells the likelihood that the point is forbidden.
@@ -24,6 +23,11 @@ UNDEFINED = 1.234567e-301
 def transformer(compiled: Compiled) -> Caller:
     """From the cube to all columns. Under constraints, a last one says whether they are allowed."""
     return compiled.caller("screened_transform" if compiled.model.requirements else "transform")
+
+
+def completer(compiled: Compiled) -> Caller:
+    """The same, from the free columns."""
+    return compiled.caller("screened_complete" if compiled.model.requirements else "complete")
 
 
 def finite(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from priorjit.prior import Prior
 from priorjit.samplers.functions import Likelihood, Transform, positions
 
 Loglike = Callable[..., Any]
+_MOST_WALKED = 20  # dimensions; beyond them dynesty prefers slices
 
 
 def _likelihood(prior: Prior, loglike: Loglike, as_dict: bool, vectorized: bool) -> Likelihood:
@@ -73,8 +74,10 @@ def dynesty(
     likelihood = _likelihood(prior, loglike, as_dict, vectorized)
     # dynesty's test of the cube's bounds fails unless one axis has them.
     options.setdefault("periodic", positions(prior.periodic, prior.free)[: prior.ndim - 1] or None)
-    # Its random walks wrap a periodic axis, but its uniform sampler proposes points beyond the ends.
-    # Wrapping those would count some of the circle twice, so they are forbidden.
+    # Only its random walk wraps an axis. Its uniform sampler, the default in few dimensions, can stall on a
+    # peak across the seam, and proposes points beyond the ends: wrapped, they would count an arc twice.
+    if prior.periodic and prior.ndim <= _MOST_WALKED:
+        options.setdefault("sample", "rwalk")
     open_axes = [int(k) for kind in ("periodic", "reflective") for k in _listed(options.get(kind))]
     transform = Transform(prior, positions(prior.free, prior.names), open_axes)
     return (DynamicNestedSampler if dynamic else NestedSampler)(
@@ -104,9 +107,15 @@ def pymultinest(
     prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
 ) -> dict[str, Any]:
     """The arguments of `pymultinest.run`, with these options. Its files hold the free columns first."""
+    # MultiNest redraws a first live point that is below `log_zero`, so its evidence needs no shift.
     likelihood, stored = Likelihood(prior, loglike, as_dict, vectorized, 0.0), _free_first(prior)
     transform, declared = Transform(prior, positions(stored, prior.names)), positions(prior.names, stored)
-    log_zero = options.get("log_zero", -1e100)
+    log_zero, _ = options.get("log_zero", -1e100), prior.log_mass  # which raises if too little is allowed
+    if prior.constrained and options.setdefault("importance_nested_sampling", False):
+        raise ValueError(
+            "MultiNest's importance sampling gives a wrong evidence under `require`. Leave "
+            "`importance_nested_sampling` off, or declare the constraints with Ordered or Truncated."
+        )
 
     # `cube` is a C pointer, which has no length and cannot be assigned a slice.
     def in_place(cube: Any, ndim: int, nparams: int) -> None:
