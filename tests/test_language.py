@@ -192,5 +192,5 @@ def test_source_and_explanation():
     prior = pj.compile("p0 = N(2, 1)\np1 = p0 + N(0, 0.1)\ns = Exponential(scale=3)\ng = Gamma(2, rate=1)")
     assert "parallel=True" in prior.source and "# Normal for p0, p1" in prior.source
     compile(prior.source, "source", "exec")
-    assert "s = -3*log(1 - u₂)" in prior.explain() and "by a table" in prior.explain()
+    assert "s = -3*log(1 - u₂)" in prior.explain() and "from a table" in prior.explain()
     assert prior.explain()._repr_latex_().startswith("$$")

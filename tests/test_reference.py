@@ -36,7 +36,7 @@ def test_constant_arguments_on_every_path(entries):
     prior = pj.compile("\n".join(f"x{k} = {entry['prior']}" for k, entry in enumerate(entries)))
     u, x, tolerance = (table(entries, key) for key in ("u", "x", "tolerance"))
     program, threaded = prior.compiled.program("transform"), np.empty_like(x)
-    assert program.module.kernel("parallel")(program.table, u, threaded) == 0
+    assert program.parallel(program.table, u, threaded) == 0
     for found in (np.array([prior.transform(row) for row in u]), prior.transform(u), threaded):
         assert not misses(entries, ~(abs(found - x) <= tolerance))
 

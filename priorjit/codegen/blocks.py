@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from priorjit.codegen.jobs import Job
-from priorjit.codegen.lowering import Helpers, bare, free_symbols, hoisting
+from priorjit.codegen.lowering import Helpers, bare, hoisting
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
 from priorjit.derive.operators import TABLE
 from priorjit.derive.rules import VALUE, Rule, rule_for
+from priorjit.derive.trees import derivative, free_symbols
 
 _ADJOINT = sp.Symbol("adjoint", real=True)
 _SOLVERS = ("solve_tail", "search_tail", "log_integral", "mean_under", "log_gamma_tail", "log_beta_tail")
@@ -30,10 +31,10 @@ class Block(NamedTuple):
 def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
     targets = []
     for position, read in enumerate(reads):
-        change = rule.term.diff(read) if rule.term is not None else sp.S.Zero
+        change = derivative(rule.term, read) if rule.term is not None else sp.S.Zero
         if rule.value is not None:
-            slope = rule.slope(read) if rule.slope else rule.value.diff(read)
-            change += _ADJOINT * slope if slope.is_number else fn.times(_ADJOINT, slope)
+            slope = rule.slope(read) if rule.slope else derivative(rule.value, read)
+            change += _ADJOINT * slope if not free_symbols(slope) else fn.times(_ADJOINT, slope)
         if change != 0:
             targets.append((f"adjoints[index[at + {position + 1}]] +", change))
     return targets

@@ -20,6 +20,12 @@ class Job(NamedTuple):
         return ["given", "weights", "out"] if self.gives == "pullback" else ["given", "out"]
 
     @property
+    def batch_types(self) -> str:
+        return "ROWS, " * (len(self.arrays) - 1) + (
+            "float64[::1]" if self.gives == "density" else "float64[:, ::1]"
+        )
+
+    @property
     def has_density(self) -> bool:
         return self.gives in ("density", "gradient")
 

@@ -16,26 +16,15 @@ Each `prepare` works out, once, the numbers that its steps read from the table. 
 twice: for a point, where a value is a float, and for a batch, where it is eight rows at once.
 """
 
-from numba import float64, njit, prange
+from numba import float64, njit
 from numba.types import Array'''
 
 _ENTRY_POINTS = """\
 point = njit(error_model="numpy", _nrt=False)(renamed(run, "point"))
 batch = njit(error_model="numpy", _nrt=False, nogil=True)(renamed(run, "batch"))
 
-
-@njit(parallel=True, nogil=True)
-def parallel(numbers, {arrays}):
-    status, share = 0, (len(given) // 512 + 1) * 8
-    for part in prange((len(given) + share - 1) // share):
-        rows = slice(part * share, (part + 1) * share)
-        status = max(status, abs(batch(numbers, {slices})))
-    return status
-
-
 POINT, ROWS = Array(float64, 1, "C", readonly=True), Array(float64, 2, "C", readonly=True)
 SIGNATURES = {{"point": (POINT, {point}), "batch": (POINT, {batch})}}
-SIGNATURES["parallel"] = SIGNATURES["batch"]
 COSTS = {costs}
 """
 
@@ -136,10 +125,8 @@ def module_source(job: Job, shapes: Sequence[Any]) -> str:
     ]
     inputs, is_density = len(job.arrays) - 1, job.gives == "density"
     entry_points = _ENTRY_POINTS.format(
-        arrays=", ".join(job.arrays),
-        slices=", ".join(f"{name}[rows]" for name in job.arrays),
         point="POINT, " * inputs + ("POINT" if is_density else "float64[::1]"),
-        batch="ROWS, " * inputs + ("float64[::1]" if is_density else "float64[:, ::1]"),
+        batch=job.batch_types,
         costs=[one.cost for one in blocks],
     )
     body = "\n\n\n".join([*helpers.source(), *map("\n".join, [*functions, _run(job, blocks)]), entry_points])

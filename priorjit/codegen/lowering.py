@@ -9,31 +9,18 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from priorjit.codegen.printer import assignments, indented, temporaries
-from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.operators import Annotated, Operator
+from priorjit.derive.trees import Expr, free_symbols, rebuilt, remembered, substituted
 
 
-def _rebuilt(expr: Expr, parts: Sequence[Expr]) -> Expr:
-    return expr if all(new is old for new, old in zip(parts, expr.args, strict=True)) else expr.func(*parts)
-
-
-@functools.lru_cache(maxsize=2**16)
+@remembered
 def bare(expr: Expr) -> Expr:
     """Without the annotations that only derivatives need."""
     return (
         bare(expr.args[0])
         if isinstance(expr, Annotated)
-        else _rebuilt(expr, [bare(part) for part in expr.args])
+        else rebuilt(expr, [bare(part) for part in expr.args])
     )
-
-
-@functools.lru_cache(maxsize=2**16)
-def free_symbols(expr: Expr) -> frozenset[Expr]:
-    """As SymPy's, but quick on a formula that repeats large parts."""
-    if expr.is_Symbol:
-        return frozenset({expr} - {INF, NAN})
-    found = frozenset().union(*map(free_symbols, expr.args))
-    return found - set(expr.variables) if isinstance(expr, sp.Lambda) else found
 
 
 def hoisting(fixed: frozenset[Expr], name: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
@@ -50,7 +37,7 @@ def hoisting(fixed: frozenset[Expr], name: Callable[[Expr], Expr]) -> Callable[[
         if expr.is_Add or expr.is_Mul:
             steady, varying = sp.sift(expr.args, lambda part: free_symbols(part) <= fixed, binary=True)
             return expr.func(rewrite(expr.func(*steady)), *map(rewrite, varying))
-        return _rebuilt(expr, [rewrite(part) for part in expr.args])
+        return rebuilt(expr, [rewrite(part) for part in expr.args])
 
     return rewrite
 
@@ -64,7 +51,7 @@ class Helpers:
 
     def _lowered(self, expr: Expr) -> Expr:
         if not (isinstance(expr, Operator) and isinstance(expr.args[0], sp.Lambda | sp.Tuple)):
-            return _rebuilt(expr, [self.lowered(part) for part in expr.args])
+            return rebuilt(expr, [self.lowered(part) for part in expr.args])
         functions = expr.args[0].args if isinstance(expr.args[0], sp.Tuple) else expr.args[:1]
         operands: dict[Expr, Expr] = {}
         rewrite = hoisting(
@@ -72,7 +59,7 @@ class Helpers:
             lambda part: operands.setdefault(part, sp.Symbol(f"given{len(operands)}", real=True)),
         )
         x = sp.Symbol("x", real=True)
-        bodies = [rewrite(function.expr).xreplace({function.variables[0]: x}) for function in functions]
+        bodies = [substituted(rewrite(function.expr), {function.variables[0]: x}) for function in functions]
         names = [sp.Symbol(self._define(body, list(operands.values()))) for body in bodies]
         return expr.func(*names, sp.Tuple(*map(self.lowered, operands)), *map(self.lowered, expr.args[1:]))
 

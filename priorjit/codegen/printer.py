@@ -32,7 +32,14 @@ LIBRARY = {
 }
 CALLABLE = {name for names in LIBRARY.values() for name in names.split()}
 _LIMITS = {TINY: "TINY", -TINY: "-TINY", HUGE: "HUGE", -HUGE: "-HUGE"}
-_RENAMED = {"Abs": "abs", "absolute": "abs", "loggamma": "log_gamma", "ceiling": "ceil", "grouped": ""}
+_RENAMED = {
+    "Abs": "abs",
+    "absolute": "abs",
+    "exponential": "exp",
+    "loggamma": "log_gamma",
+    "ceiling": "ceil",
+    "grouped": "",
+}
 
 
 class UnsupportedFunctionError(ValueError):

@@ -14,6 +14,7 @@ from priorjit.derive import operators as op
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q, derived_quantile, merged
 from priorjit.derive.stable import log_size, logarithm, stabilised
+from priorjit.derive.trees import substituted
 from priorjit.families.family import Family
 
 Formula = Callable[..., Expr]
@@ -99,7 +100,7 @@ class Formulas:
     def quantile(self, p: Expr, q: Expr) -> Expr:
         hits = []
         for atom in self.atoms:
-            before, through = (sp.exp(self.log_tail(x, -1)) for x in (fn.just_below(atom), atom))
+            before, through = (fn.exponential(self.log_tail(x, -1)) for x in (fn.just_below(atom), atom))
             hits.append((p >= before) & (p <= through) & (before < through))
         value = self.direct(p, q) if self.direct else self._solved(p, q, sp.Or(*hits))
         for atom, hit in zip(self.atoms, hits, strict=True):
@@ -185,7 +186,7 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     given = dict(zip(stand_ins, shapes, strict=True))
 
     def formula(expr: Expr, *variables: Expr) -> Formula:
-        return lambda *values: expr.xreplace(given | dict(zip(variables, map(sp.S, values), strict=True)))
+        return lambda *values: substituted(expr, given | dict(zip(variables, map(sp.S, values), strict=True)))
 
     low, high = map(sp.S, family.support(*shapes))
     centre, spread = map(sp.S, family.bulk(FUNCTIONS, *shapes))

@@ -12,7 +12,9 @@ from typing import Any
 
 import sympy as sp
 
-Expr = Any
+from priorjit.derive.trees import INF as INF
+from priorjit.derive.trees import NAN as NAN
+from priorjit.derive.trees import Expr as Expr
 
 
 class Defined(sp.Function):
@@ -32,7 +34,8 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
     itself, meaning, by = function(*stand_ins), function.definition(*stand_ins), stand_ins[position]
     if isinstance(meaning, sp.log) and meaning.args[0].has(sp.Function):
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
-        return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
+        slope = sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
+        return stand_ins, slope.replace(sp.exp, exponential) if function is log_mix else slope
     slope = meaning.diff(by)
     if slope.has(sp.besseli):
         return stand_ins, sp.expand(slope.replace(sp.besseli, lambda n, x: (i0e, i1e)[n](x) * sp.exp(x)))
@@ -59,8 +62,11 @@ class where(sp.Function):
             return chosen if condition == sp.true else other
         return None
 
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        return where(self.args[0], change(self.args[1]), change(self.args[2]))
+
     def _eval_derivative(self, symbol: Expr) -> Expr:
-        return where(self.args[0], self.args[1].diff(symbol), self.args[2].diff(symbol))
+        return self.changed(lambda part: part.diff(symbol))
 
     def _eval_is_commutative(self) -> bool:
         return True
@@ -76,18 +82,22 @@ class times(sp.Function):
     def eval(cls, factor: Expr, value: Expr) -> Expr:
         return factor * value if factor.is_Number or value.is_Rational else None
 
-    def _eval_derivative(self, symbol: Expr) -> Expr:
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         factor, value = self.args
-        return times(factor.diff(symbol), value) + times(factor, value.diff(symbol))
+        return times(change(factor), value) + times(factor, change(value))
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return self.changed(lambda part: part.diff(symbol))
 
     def _eval_is_extended_real(self) -> bool:
         return True
 
 
 oo = sp.oo
-# As symbols, so that SymPy neither spreads the one nor decides comparisons with the other.
-NAN, INF = sp.symbols("nan inf", extended_real=True)
 grouped = defined("grouped", lambda x: x)  # brackets that SymPy may not reorder a sum across
+exponential = defined(
+    "exponential", sp.exp, {(-oo,): 0}
+)  # of a long formula, which sp.exp would search for logs
 log1p = defined("log1p", lambda x: sp.log(1 + x), {(0,): 0, (-1,): -oo, (oo,): oo})
 expm1 = defined("expm1", lambda x: sp.exp(x) - 1, {(0,): 0, (-oo,): -1})
 log1mexp = defined("log1mexp", lambda x: sp.log(1 - sp.exp(x)), {(0,): -oo, (-oo,): 0})

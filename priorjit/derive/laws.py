@@ -103,9 +103,9 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
         return op.log_mass_between(density, end, x, at_end, law.log_tail(x, exact_side)) - total
 
     def guess(p: Expr, q: Expr) -> Expr:
-        below, above = sp.exp(at_low), sp.exp(at_high)
+        below, above = fn.exponential(at_low), fn.exponential(at_high)
         below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
-        return law.direct(below + p * sp.exp(total), above + q * sp.exp(total))  # type: ignore[misc]
+        return law.direct(below + p * fn.exponential(total), above + q * fn.exponential(total))  # type: ignore[misc]
 
     return Formulas(
         low,
@@ -138,7 +138,7 @@ def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
 
     def quantile(p: Expr, q: Expr) -> Expr:
         beyond = fn.grouped(log_survival(previous) + fn.log_near_one(q, -p) / count)
-        return law.quantile(-fn.expm1(beyond), sp.exp(beyond))
+        return law.quantile(-fn.expm1(beyond), fn.exponential(beyond))
 
     low = clipped(previous, law.low, sp.oo)
     return Formulas(low, law.high, tail, density, direct=quantile, centre=law.centre, spread=law.spread)

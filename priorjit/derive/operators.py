@@ -5,12 +5,14 @@ A function argument is a `Lambda`. The generator turns each into a helper of its
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
+from priorjit.derive.trees import substituted
 
 TABLE = sp.Symbol("table")
 
@@ -22,7 +24,7 @@ class Operator(sp.Function):
     def _eval_is_extended_real(self) -> bool:
         return True
 
-    def _eval_derivative(self, symbol: Expr) -> Expr:
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         return sp.S.Zero
 
 
@@ -39,8 +41,8 @@ panel_log_slope = _operator("panel_log_slope")
 
 
 class panel_log_density(Operator):
-    def _eval_derivative(self, symbol: Expr) -> Expr:
-        return panel_log_slope(*self.args) * self.args[2].diff(symbol)
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        return panel_log_slope(*self.args) * change(self.args[2])
 
 
 class Annotated(Operator):
@@ -50,12 +52,12 @@ class Annotated(Operator):
 class quantile_at(Annotated):
     """(x, Lambda of the log tail and log density, p, side): x solves F(x) = p, so differentiate that."""
 
-    def _eval_derivative(self, symbol: Expr) -> Expr:
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         _, law, p, side = self.args
         log_tail, log_density = law.expr
-        slope = p.diff(symbol) * sp.exp(-log_density)
-        slope += side * log_tail.diff(symbol) * sp.exp(log_tail - log_density)
-        return slope.xreplace({law.variables[0]: self})
+        slope = change(p) * fn.exponential(-log_density)
+        slope += side * change(log_tail) * fn.exponential(log_tail - log_density)
+        return substituted(slope, {law.variables[0]: self})
 
 
 def integrand(variable: Expr, log_density: Expr, score: Expr, points: Expr) -> Expr:
@@ -71,16 +73,16 @@ def integrand(variable: Expr, log_density: Expr, score: Expr, points: Expr) -> E
 class integral_of(Annotated):
     """(value, Lambda of the log density, low, high, points, spread): Leibniz's rule, in logs."""
 
-    def _eval_derivative(self, symbol: Expr) -> Expr:
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         _, density, low, high, points, spread = self.args
         variable, slope = density.variables[0], sp.S.Zero
-        if (score := density.expr.diff(symbol)) != 0:
+        if (score := change(density.expr)) != 0:
             slope = mean_under(integrand(variable, density.expr, score, points), low, high, spread)
 
         def flow(place: Expr, seen_at: Expr) -> Expr:
-            speed = place.diff(symbol)
+            speed = change(place)
             return (
-                fn.times(speed, sp.exp(density.expr.xreplace({variable: seen_at}) - self))
+                fn.times(speed, fn.exponential(substituted(density.expr, {variable: seen_at}) - self))
                 if speed != 0
                 else 0
             )
@@ -97,7 +99,7 @@ log_integral = _operator("log_integral")
 class log_mass_between(Operator):
     """(Lambda of the log density, a, b, log tail at a, log tail at b): log |exp(at a) - exp(at b)|."""
 
-    def _eval_derivative(self, symbol: Expr) -> Expr:
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         at_a, at_b = self.args[3:]
-        change_a, change_b = (fn.times(sp.exp(at - self), at.diff(symbol)) for at in (at_a, at_b))
+        change_a, change_b = (fn.times(fn.exponential(at - self), change(at)) for at in (at_a, at_b))
         return fn.where(at_a > at_b, 1, -1) * (change_a - change_b)

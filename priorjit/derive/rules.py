@@ -5,6 +5,7 @@ A shape is `(kind, detail, varies)`; `varies` says which of the step's operands 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from priorjit.derive.functions import INF, Expr
 from priorjit.derive.inversion import P, Q, solutions
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.stable import log_size
+from priorjit.derive.trees import derivative, substituted
 from priorjit.numerics.elementary import HUGE, TINY
 
 VALUE = sp.Symbol("value", extended_real=True)
@@ -54,7 +56,7 @@ def _inside(law: Formulas, x: Expr, p: Expr, q: Expr, varies: bool) -> Expr:
 def _draw(law: Formulas, source: Expr, from_normal: bool, varies: bool) -> Rule:
     raw = law.quantile(P, Q)
     if from_normal:
-        raw = raw.xreplace({fn.normal_quantile(P - sp.S.Half, fn.minimum(P, Q)): source})
+        raw = substituted(raw, {fn.normal_quantile(P - sp.S.Half, fn.minimum(P, Q)): source})
         tail = fn.maximum(fn.ndtr(-fn.absolute(source)), _FARTHEST_BELOW)
         p, q = fn.where(source < 0, tail, 1 - tail), fn.where(source < 0, 1 - tail, tail)
         rate, ends = fn.ndtr(source).diff(source), (sp.S.One, sp.S.One)
@@ -73,18 +75,20 @@ def _draw(law: Formulas, source: Expr, from_normal: bool, varies: bool) -> Rule:
     def slope(operand: Expr) -> Expr:
         if not law.density:
             return sp.S.Zero
-        change = raw.diff(operand) + (rate * (raw.diff(P) - raw.diff(Q)) if operand == source else 0)
-        change = change.xreplace({raw: VALUE}).xreplace(levels)
+        change = derivative(raw, operand) + (
+            rate * (derivative(raw, P) - derivative(raw, Q)) if operand == source else 0
+        )
+        change = substituted(change, {raw: VALUE, **levels})
         # Beyond the reach of floats the value no longer moves, though its formula may say 0/0.
         return fn.where(fn.absolute(change) < INF, change, 0) if from_normal or operand != source else change
 
-    value = _inside(law, raw.xreplace(levels), *ends, varies)
+    value = _inside(law, substituted(raw, levels), *ends, varies)
     return Rule(value, valid=VALUE <= INF if varies else sp.true, slope=slope)
 
 
 def _cdf(law: Formulas, x: Expr) -> Rule:
     """A point mass maps to the middle of its stretch of the cube."""
-    u = fn.minimum(sp.exp(law.log_tail(x, -1)), 1) - sp.exp(law.log_mass(x)) / 2
+    u = fn.minimum(fn.exponential(law.log_tail(x, -1)), 1) - fn.exponential(law.log_mass(x)) / 2
     on_support = law.log_probability(x) > -INF if law.mass and not law.density else law.covers(x)
     return Rule(u, valid=on_support & (VALUE <= INF))
 
@@ -114,7 +118,11 @@ def _undo(operation: str, position: int, bounded: bool, operands: Sequence[Expr]
     slack = _ROUNDING * (fn.absolute(held * inverse.diff(y).xreplace({y: held})) + fn.absolute(raw))
     valid = (fn.absolute(held - result) <= _ROUNDING * fn.absolute(result)) if held != result else sp.true
     valid &= sp.Eq(VALUE, raw) | (fn.absolute(VALUE - raw) <= slack)
-    return Rule(clipped(raw, low, high), valid=valid, slope=inverse.xreplace({y: result}).diff)
+    return Rule(
+        clipped(raw, low, high),
+        valid=valid,
+        slope=functools.partial(derivative, inverse.xreplace({y: result})),
+    )
 
 
 def rule_for(shape: Any, operands: Sequence[Expr]) -> Rule:

@@ -1,4 +1,4 @@
-"""What lets one function be compiled both for a point and for a batch.
+"""What lets one function be compiled for a point and for a batch, and the batch be run on threads.
 
 Calling a shared body from two wrappers would do the same, but takes half as long again to compile.
 """
@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from priorjit.numerics.lanes import LANES, Function
@@ -40,3 +41,23 @@ def outcome(typing: Any, status: types.Integer, total: types.Type) -> Any:
     is_batch = total == LANES
     signature = (types.intp if is_batch else total)(types.intp, total)
     return signature, lambda context, builder, _, values: values[0 if is_batch else 1]
+
+
+def address_of(kernel: Any) -> int:
+    """Where the machine code of a kernel with one signature starts."""
+    (compiled,) = kernel.overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@intrinsic
+def call_batch(typing: Any, address: types.Integer, arrays: types.BaseTuple) -> Any:
+    """The status of the batch kernel at that address, which never raises."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, tuple(arrays)
+        kernel = builder.inttoptr(values[0], convention.get_function_type(types.intp, kinds).as_pointer())
+        return convention.call_function(
+            builder, kernel, types.intp, kinds, cgutils.unpack_tuple(builder, values[1])
+        )[1]
+
+    return types.intp(types.intp, arrays), emit

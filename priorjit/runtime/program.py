@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
+from priorjit.codegen.parallel import parallel_source
 from priorjit.codegen.schedule import Step, schedule
 from priorjit.model.laws import Table
 from priorjit.model.plans import Cell, Plan
+from priorjit.numerics.twins import address_of
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.tabulation import packed
 from priorjit.runtime.threads import Balancer
@@ -95,5 +97,10 @@ class Program:
         return self.module.kernel("batch")
 
     @cached_property
+    def parallel(self) -> Any:
+        source = parallel_source(self.job)
+        return partial(load_module(source, lambda: source).kernel("parallel"), address_of(self.batch))
+
+    @cached_property
     def balanced(self) -> Balancer:
-        return Balancer(self.batch, lambda: self.module.kernel("parallel"))
+        return Balancer(self.batch, lambda: self.parallel)

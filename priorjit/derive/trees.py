@@ -1,0 +1,67 @@
+"""SymPy's basic operations, remembering their results.
+
+A nested distribution's formulas repeat large parts many times, and SymPy would walk each copy anew.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+
+Expr = Any
+remembered = functools.lru_cache(maxsize=2**16)
+# As symbols, so that SymPy neither spreads the one nor decides comparisons with the other.
+NAN, INF = sp.symbols("nan inf", extended_real=True)
+
+
+def rebuilt(expr: Expr, parts: Sequence[Expr]) -> Expr:
+    if all(new is old for new, old in zip(parts, expr.args, strict=True)):
+        return expr
+    if expr.is_Relational and any(free_symbols(part) for part in parts):
+        return expr.func(*parts, evaluate=False)  # SymPy would think at length, and learn nothing
+    return expr.func(*parts)
+
+
+@remembered
+def free_symbols(expr: Expr) -> frozenset[Expr]:
+    if expr.is_Symbol:
+        return frozenset({expr} - {INF, NAN})
+    found = frozenset().union(*map(free_symbols, expr.args))
+    return found - set(expr.variables) if isinstance(expr, sp.Lambda) else found
+
+
+def substituted(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    @functools.cache
+    def visit(part: Expr) -> Expr:
+        return replacements[part] if part in replacements else rebuilt(part, [visit(p) for p in part.args])
+
+    return visit(expr)
+
+
+@remembered
+def _partials(function: Any, numbers: tuple[Expr | None, ...]) -> tuple[list[Expr], list[Expr]]:
+    """SymPy's derivatives of one operation, on stand-ins for the operands that are not numbers."""
+    operands = [sp.Dummy(real=True) if number is None else number for number in numbers]
+    local = function(*operands)
+    slopes = [local.diff(operand) if operand.is_Dummy else sp.S.Zero for operand in operands]
+    return operands, [sp.powsimp(slope, combine="exp") for slope in slopes] if local.is_Pow else slopes
+
+
+@remembered
+def derivative(expr: Expr, symbol: Expr) -> Expr:
+    """The chain rule over SymPy's derivative of each operation, or a node's own `changed` rule."""
+    if symbol not in free_symbols(expr) or expr == symbol:
+        return sp.S(int(expr == symbol))
+    if hasattr(expr, "changed"):
+        return expr.changed(functools.partial(derivative, symbol=symbol))
+    changes = [derivative(part, symbol) for part in expr.args]
+    if expr.is_Add:
+        return sp.Add(*changes)
+    stand_ins, slopes = _partials(expr.func, tuple(part if part.is_Number else None for part in expr.args))
+    operands = dict(zip(stand_ins, expr.args, strict=True))
+    return sp.Add(
+        *(substituted(s, operands) * change for s, change in zip(slopes, changes, strict=True) if change != 0)
+    )
