@@ -23,7 +23,7 @@ sk <- values[1:20]; data <- matrix(values[-(1:20)], ncol = 2)
 L <- sapply(sk, function(sd) dnorm(data[, 1], 0, sqrt(data[, 2]^2 + sd^2)))
 invisible(loadNamespace("mixsqp"))
 seconds <- system.time(fit <- mixsqp::mixsqp(L, control = list(verbose = FALSE)))[["elapsed"]]
-cat(sprintf("%.3f %.6f", seconds, sum(log(L %*% (fit$x / sum(fit$x))))))
+cat(sprintf("%.3f %.10f", seconds, sum(log(L %*% (fit$x / sum(fit$x))))))
 """
 
 
@@ -110,7 +110,7 @@ def normal_means():
         return pj.fit_normal_means(x, s, pj.Ash(SK), null_weight=1)
 
     margin = ours().loglik - loglik
-    assert margin > -1e-5
+    assert margin > -1e-8  # the rounding in a sum of this size
     note(f"our log-likelihood is {margin:.2g} above mixsqp's")
     yield Result("fit_normal_means, K = 20, 10⁶ rows", fastest(ours), seconds, "mixsqp", goal=10)
 
