@@ -30,6 +30,11 @@ def loglike(x):
     return -0.5 * (((x[..., :4] - PEAK) / WIDTH) ** 2).sum(axis=-1)
 
 
+def first(x):
+    """A likelihood that costs next to nothing, to leave the cost of the prior and its adapter."""
+    return x.T[0]
+
+
 def tutorial_transform(u):
     """As UltraNest's tutorial does it: plain formulas where they are simple, and scipy.stats elsewhere."""
     x = u.copy()
@@ -51,21 +56,20 @@ def careful_posterior(x):
     offset, scale, slope, share = x.T
     inside = (np.abs(offset) < 5) & (scale > 0.01) & (scale < 100) & (share > 0) & (share < 1)
     density = LOG_CONSTANT - 0.5 * (slope - 2) ** 2 + np.log(share / scale) + 4 * np.log1p(-share)
-    return np.where(inside, density + loglike(x), -np.inf)
+    return np.where(inside, density + first(x), -np.inf)
 
 
 def careful_constrained(u):
     x = careful_transform(u)
     x = np.append(x, x[0] + x[2])
-    return loglike(x) if x[4] > 0 else -np.inf
+    return first(x) if x[4] > 0 else -np.inf
 
 
-def seconds(function, seeds=(1, 2, 3)):
-    """The mean CPU time of a run. Both sides get the same seeds."""
+def seconds(function, seed=1):
+    """The CPU time of a run. With the same seed and the same map, both sides take the same steps."""
     start = time.process_time()
-    for seed in seeds:
-        function(seed)
-    return (time.process_time() - start) / len(seeds)
+    function(seed)
+    return time.process_time() - start
 
 
 def run_dynesty(make, dlogz=None):
@@ -102,12 +106,12 @@ def whole_runs(prior):
 
 
 def calls(prior):
-    """The transform and the likelihood as each sampler calls them; the likelihood's own time is included."""
+    """The transform and the likelihood as each sampler calls them."""
     rng = np.random.default_rng(0)
     point, ten, hundred = np.array([0.6, 0.4, 0.7, 0.2]), rng.random((10, 4)), rng.random((100, 4))
-    one_point = pj.samplers.cube_functions(prior, loglike)
-    batches = pj.samplers.cube_functions(prior, loglike, vectorized=True)
-    sampler = pj.samplers.ultranest(prior, loglike, vectorized=True)
+    one_point = pj.samplers.cube_functions(prior, first)
+    batches = pj.samplers.cube_functions(prior, first, vectorized=True)
+    sampler = pj.samplers.ultranest(prior, first, vectorized=True)
     for job, (transform, likelihood), u in [
         ("dynesty adapter, one call", one_point, point),
         ("UltraNest adapter, 10 rows", (sampler.transform, sampler.loglike), ten),
@@ -115,19 +119,19 @@ def calls(prior):
     ]:
         np.testing.assert_allclose(transform(u), tutorial_transform(u), rtol=1e-9)
         peers = {
-            "scipy.stats": lambda u=u: loglike(tutorial_transform(u)),
-            "NumPy by hand": lambda u=u: loglike(careful_transform(u)),
+            "scipy.stats": lambda u=u: first(tutorial_transform(u)),
+            "NumPy by hand": lambda u=u: first(careful_transform(u)),
         }
         yield compare(job, lambda f=likelihood, t=transform, u=u: f(t(u)), peers)
 
-    functions = pj.samplers.cube_functions(pj.compile(CONSTRAINED), loglike, derived=False)
+    functions = pj.samplers.cube_functions(pj.compile(CONSTRAINED), first, derived=False)
     yield compare(
         "dynesty adapter, one call, constrained and derived",
         lambda: functions[1](functions[0](point)),
         {"NumPy by hand": lambda: careful_constrained(point)},
     )
 
-    posterior, walkers = pj.samplers.emcee(prior, loglike, vectorized=True).log_prob_fn.f, prior.sample(16, 0)
+    posterior, walkers = pj.samplers.emcee(prior, first, vectorized=True).log_prob_fn.f, prior.sample(16, 0)
     np.testing.assert_allclose(posterior(walkers), careful_posterior(walkers), rtol=1e-9)
     peers = {"NumPy by hand": lambda: careful_posterior(walkers)}
     yield compare("emcee adapter, 16 walkers", lambda: posterior(walkers), peers)
@@ -157,14 +161,16 @@ def bilby_calls(prior):
 def numba_nested():
     """With the same live points and stopping rule. dynesty gets the same prior and jitted likelihood."""
     example = runpy.run_path(str(EXAMPLES / "numba_nested.py"))
-    first = seconds(example["run"], seeds=[0])
-    make = partial(pj.samplers.dynesty, example["prior"], example["loglike"], nlive=500, walks=25)
+    compiling = seconds(example["run"], seed=0)
+    make = partial(
+        pj.samplers.dynesty, example["prior"], example["loglike"], nlive=500, walks=25, bound="single"
+    )
     peers = {
         f"dynesty ({s})": seconds(run_dynesty(partial(make, sample=s), 0.001)) for s in ("unif", "rwalk")
     }
     name = min(peers, key=peers.get)
     yield Result("nested sampler in Numba, whole run, 5-d", seconds(example["run"]), peers[name], name)
-    yield Result("nested sampler in Numba, first run, with compiling", first, peers[name], name, goal=1)
+    yield Result("nested sampler in Numba, first run, with compiling", compiling, peers[name], name, goal=1)
 
 
 def run():

@@ -75,7 +75,10 @@ def test_ultranest(mass, vectorized, steps):
 def test_dynesty(mass, options):
     prior = corner(mass)
     sampler = pj.samplers.dynesty(prior, loglike, nlive=200, rstate=np.random.default_rng(1), **options)
-    sampler.run_nested(print_progress=False, **({"maxbatch": 1} if "dynamic" in options else {}))
+    sampler.run_nested(print_progress=False, **({"maxbatch": 0} if "dynamic" in options else {}))
+    for _ in range(3 if "dynamic" in options else 0):  # from the prior, and smaller than the first run
+        sampler.add_batch(nlive=30, mode="full", print_progress=False)
+        assert sampler.results.logl[sampler.results.samples_batch > 0].min() > -1e300
     result = sampler.results
     assert abs(result.logz[-1] - LOG_EVIDENCE) < 0.55  # four times the scatter, at any mass
     assert np.isfinite(result.samples).all()

@@ -22,6 +22,8 @@ class LogPosterior:
         if x.ndim == 1:
             return density + self._likelihood.point(x, *args, **kwargs) if density > -np.inf else density
         inside = density > -np.inf
+        if np.count_nonzero(inside) == len(x):
+            return density + self._likelihood.batch(x, *args, **kwargs)
         density[inside] += self._likelihood.batch(x[inside], *args, **kwargs)
         return density
 

@@ -43,10 +43,10 @@ def ultranest(
     from priorjit.samplers.ultranest_sampler import Sampler, off_the_plateau
 
     likelihood, stored = _likelihood(prior, loglike, as_dict, vectorized), _free_first(prior)
-    declared = np.array(positions(prior.names, stored))
+    declared, in_order = np.array(positions(prior.names, stored)), tuple(stored) == prior.names
 
     def loglikes(x: np.ndarray) -> np.ndarray:
-        return off_the_plateau(likelihood.batch(x.take(declared, axis=1)))
+        return off_the_plateau(likelihood.batch(x if in_order else x.take(declared, axis=1)))
 
     defaults = {
         "derived_param_names": stored[prior.ndim :],
@@ -71,6 +71,8 @@ def dynesty(
     """A `NestedSampler` with these options, or a `DynamicNestedSampler`. Its samples are the free columns."""
     from dynesty import DynamicNestedSampler, NestedSampler
 
+    from priorjit.samplers.dynesty_sampler import DynamicSampler
+
     likelihood = _likelihood(prior, loglike, as_dict, vectorized)
     # dynesty's test of the cube's bounds fails unless one axis has them.
     options.setdefault("periodic", positions(prior.periodic, prior.free)[: prior.ndim - 1] or None)
@@ -80,9 +82,8 @@ def dynesty(
         options.setdefault("sample", "rwalk")
     open_axes = [int(k) for kind in ("periodic", "reflective") for k in _listed(options.get(kind))]
     transform = Transform(prior, positions(prior.free, prior.names), open_axes)
-    return (DynamicNestedSampler if dynamic else NestedSampler)(
-        likelihood.point, transform, prior.ndim, **options
-    )
+    kind = NestedSampler if not dynamic else DynamicSampler if prior.constrained else DynamicNestedSampler
+    return kind(likelihood.point, transform, prior.ndim, **options)
 
 
 def _listed(values: Any) -> list[Any]:
