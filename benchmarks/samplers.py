@@ -159,18 +159,17 @@ def bilby_calls(prior):
 
 
 def numba_nested():
-    """With the same live points and stopping rule. dynesty gets the same prior and jitted likelihood."""
+    """With the same live points, steps, stopping rule, prior and jitted likelihood.
+
+    dynesty's uniform sampler is left out: on this problem it stalls for minutes.
+    """
     example = runpy.run_path(str(EXAMPLES / "numba_nested.py"))
-    compiling = seconds(example["run"], seed=0)
-    make = partial(
-        pj.samplers.dynesty, example["prior"], example["loglike"], nlive=500, walks=25, bound="single"
-    )
-    peers = {
-        f"dynesty ({s})": seconds(run_dynesty(partial(make, sample=s), 0.001)) for s in ("unif", "rwalk")
-    }
-    name = min(peers, key=peers.get)
-    yield Result("nested sampler in Numba, whole run, 5-d", seconds(example["run"]), peers[name], name)
-    yield Result("nested sampler in Numba, first run, with compiling", compiling, peers[name], name, goal=1)
+    compiling, ours = seconds(example["run"], seed=0), seconds(example["run"])
+    options = {"nlive": 500, "sample": "rwalk", "walks": 25}
+    make = partial(pj.samplers.dynesty, example["prior"], example["loglike"], **options)
+    peer = seconds(run_dynesty(make, dlogz=0.001))
+    yield Result("nested sampler in Numba, whole run, 5-d", ours, peer, "dynesty")
+    yield Result("nested sampler in Numba, first run, with compiling", compiling, peer, "dynesty", goal=1)
 
 
 def run():

@@ -51,9 +51,8 @@ def test_the_numba_hmc_recovers_the_eight_schools(schools):
 def test_walnutpie_recovers_the_eight_schools(schools):
     from walnutpie import walnuts_pyfunc
 
-    # Many chains, since now and then one adapts badly and mixes slowly.
     lengths = {"min_warmup_iter": 1000, "min_sampling_iter": 10_000, "max_sampling_iter": 10_000}
-    chains = walnuts_pyfunc(schools["density"], num_params=10, num_chains=16, seed=1, **lengths)
+    chains = walnuts_pyfunc(schools["density"], num_params=10, num_chains=4, init_radius=1, seed=1, **lengths)
     check_schools(schools["prior"].from_normal(np.concatenate(chains)), schools, effective=4000)
 
 

@@ -63,7 +63,7 @@ class Sampler(ReactiveNestedSampler):
 
     @property
     def build_tregion(self) -> bool:
-        """Whether to filter by an ellipsoid around the stored columns, which derived ones make singular."""
+        """Whether to filter by an ellipsoid around the stored columns. Derived ones can make it singular."""
         return self._build_tregion and not self.derivedparamnames and self.allowed_mass == 1
 
     @build_tregion.setter
