@@ -188,6 +188,8 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Fo
             return _mixture(own, [law.placed() for law in inner], detail)
         case "Truncated":
             return _truncated(inner[0].placed(), *own)
+        case "Placed":
+            return replace(inner[0], location=own[0], scale=own[1]).placed()
         case "Least":
             return _least(inner[0].placed(), *own)
         case "FromPdf" | "FromCdf":

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -40,7 +41,8 @@ def _is_endless(bound: Expr) -> Expr:
 def _inside(law: Formulas, x: Expr, p: Expr, q: Expr, varies: bool) -> Expr:
     """The quantile held to the support, and to its limit where the arguments leave just one point."""
     if varies and not law.spread.is_number:
-        x = fn.where(law.spread <= 0, law.centre, x)
+        usual = _inside(replace(law, spread=sp.S.One), x, p, q, varies)
+        return fn.where(law.spread <= 0, clipped(law.centre, law.low, law.high), usual)
     if law.mass:
         return clipped(x, law.low, law.high)
     low = fn.where(sp.Eq(law.low, 0), TINY, -HUGE if law.low.is_infinite else fn.maximum(law.low, -HUGE))

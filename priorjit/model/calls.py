@@ -15,7 +15,7 @@ from priorjit.families.family import Rule
 from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.graph import Graph, Node, Value
-from priorjit.model.laws import MOST_PARTS, Check, Draw, Law, new_draw
+from priorjit.model.laws import MOST_LEVELS, MOST_PARTS, Check, Draw, Law, new_draw
 
 REQUIRED = object()
 _HINTS = {
@@ -153,8 +153,9 @@ class Call:
             )
 
     def draw(self, law: Law) -> Node:
-        if law.inner and len(law.parts()) > 2 * MOST_PARTS:
-            raise PriorError(f"a distribution is limited to {2 * MOST_PARTS} parts in all.", self.span)
+        if law.inner and (law.levels > MOST_LEVELS or len(law.parts()) > 2 * MOST_PARTS):
+            limits = f"{MOST_LEVELS} levels of one inside another, and {2 * MOST_PARTS} parts in all"
+            raise PriorError(f"a distribution is limited to {limits}.", self.span)
         node = new_draw(self.graph, Draw(law, self.title, self.span, self.checks), self._mentioned)
         self.checks, self._mentioned = [], []
         return node

@@ -221,4 +221,6 @@ DISTRIBUTIONS = {
 # No text can name this one.
 PANELS = "<scipy>"
 CALLABLE = DISTRIBUTIONS | {alias: DISTRIBUTIONS[name] for alias, name in ALIASES.items()}
-CALLABLE[PANELS] = Distribution(_required("knots", "coefficients", "low", "high", "whole"), sampled.panels)
+CALLABLE[PANELS] = Distribution(
+    _required("knots", "coefficients", "low", "high", "whole", "location", "scale"), sampled.panels
+)

@@ -12,7 +12,7 @@ from priorjit.model.draws import Request
 from priorjit.numerics.quadrature import FARTHEST
 from priorjit.tables import densities
 
-_LEVELS = np.r_[1e-6, 1e-4, 1e-2, np.linspace(0.05, 0.95, 19), 1 - 1e-2, 1 - 1e-4, 1 - 1e-6]
+_LEVELS = np.r_[0.01, np.linspace(0.05, 0.95, 19), 0.99]
 _NEGLIGIBLE = -745.0
 _MULTIVARIATE = {
     "multivariate_normal_frozen": lambda d: Request("MultivariateNormal", d.mean, d.cov),
@@ -29,33 +29,36 @@ def is_foreign(value: Any) -> bool:
     )
 
 
-def _reach(log_density: Any, start: float, step: float, bound: float) -> float:
+def _reach(log_density: Any, start: float, step: float, bound: float, least: float = _NEGLIGIBLE) -> float:
     """How far out the density is sound and matters. A formula may turn to noise where it underflows."""
     if abs(bound - start) <= 1e3 * abs(step):
         return bound
+    step = np.copysign(max(abs(step), 2**22 * np.spacing(abs(start))), step)
     x = start + step * 2.0 ** np.arange(1100)
     x = np.r_[x[abs(x - start) < min(abs(bound - start), FARTHEST)], bound]
     previous = np.inf
     for place in x[:-1]:
         value = float(log_density(place))
-        if not _NEGLIGIBLE < value + np.log(abs(place - start)) < np.inf or (
-            value >= previous and value < -30
-        ):
+        if not least < value + np.log(abs(place - start)) < np.inf or (value >= previous and value < -30):
             return place
         previous = value
     return bound
 
 
 def _continuous(frozen: Any, low: float, high: float, marks: np.ndarray) -> Request:
-    if getattr(getattr(frozen, "dist", None), "name", "") == "vonmises":  # its density repeats along the line
-        _, loc, scale = frozen.dist._parse_args(*frozen.args, **frozen.kwds)
-        low, high = loc - np.pi * scale, loc + np.pi * scale
+    loc, scale = 0.0, 1.0
+    if hasattr(frozen, "dist"):
+        # In standard form a pole sits at 0 or 1, where SciPy's formula has no rounding of x to magnify.
+        shapes, loc, scale = frozen.dist._parse_args(*frozen.args, **frozen.kwds)
+        frozen, marks = frozen.dist(*shapes), (marks - loc) / scale
+        # The von Mises density repeats along the whole line.
+        low, high = (-np.pi, np.pi) if frozen.dist.name == "vonmises" else map(float, frozen.support())
     step = (marks[-5] - marks[4]) or 1.0
     ends = _reach(frozen.logpdf, marks[0], -step, low), _reach(frozen.logpdf, marks[-1], step, high)
     knots, coefficients, log_total = densities.fit_panels(frozen.logpdf, low, high, np.r_[ends, marks])
     if not abs(log_total) < 1e-4:
         raise ValueError(f"its density integrates to {np.exp(log_total):.6g}, not 1.")
-    return Request(PANELS, knots, coefficients, low, high, 0)
+    return Request(PANELS, knots, coefficients, low, high, 0, loc, scale)
 
 
 def _discrete(frozen: Any, low: float, high: float, marks: np.ndarray) -> Request:
@@ -65,13 +68,13 @@ def _discrete(frozen: Any, low: float, high: float, marks: np.ndarray) -> Reques
         raise ValueError(
             "its values are not whole numbers; add the fraction to `pj.draw(distribution)` instead."
         )
-    ends = _reach(frozen.logpmf, marks[0], -1.0, low), _reach(frozen.logpmf, marks[-1], 1.0, high)
+    ends = _reach(frozen.logpmf, marks[0], -1.0, low), _reach(frozen.logpmf, marks[-1], 1.0, high, least=-50)
     knots, coefficients, log_total = densities.whole_panels(
-        frozen.logpmf, np.clip(np.r_[ends, marks], -(2**52), 2**52)
+        frozen.logpmf, np.clip(np.floor(np.r_[ends, marks]), -(2**52), 2**52)
     )
     if not abs(log_total) < 1e-4:
         raise ValueError(f"its masses up to 2**52 sum to {np.exp(log_total):.6g}, not 1.")
-    return Request(PANELS, knots, coefficients, knots[0], knots[-1] - 1, 1)
+    return Request(PANELS, knots, coefficients, low, high, 1, 0, 1)
 
 
 def as_request(distribution: Any) -> Request:
@@ -95,7 +98,7 @@ def as_request(distribution: Any) -> Request:
             hasattr(getattr(distribution, "dist", distribution), "pmf")
             and distribution.pmf(quantile(0.5)) > 0
         )
-        marks = quantile(_LEVELS[2:-2] if is_discrete else _LEVELS)
+        marks = quantile(_LEVELS)
         return (_discrete if is_discrete else _continuous)(
             distribution, float(low), float(high), marks[np.isfinite(marks)]
         )

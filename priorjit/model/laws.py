@@ -17,7 +17,7 @@ from priorjit.model.graph import Graph, Node, Value, range_of
 from priorjit.numerics.elementary import HUGE
 from priorjit.tables import layout
 
-MOST_PARTS = 100
+MOST_PARTS, MOST_LEVELS = 100, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,10 @@ class Law(NamedTuple):
     @property
     def arguments(self) -> list[Value]:
         return [*self.own, *(value for law in self.inner for value in law.arguments)]
+
+    @property
+    def levels(self) -> int:
+        return 1 + max((law.levels for law in self.inner), default=0)
 
     def parts(self) -> list[Law]:
         return [self, *(part for law in self.inner for part in law.parts())]
@@ -154,6 +158,10 @@ def mixture(graph: Graph, parts: Sequence[Law], weights: Sequence[Value]) -> Law
 
 
 def truncated(graph: Graph, law: Law, low: Value, high: Value) -> Law:
+    if law.name == "Truncated":
+        return truncated(
+            graph, law.inner[0], graph.apply("max", low, law.own[0]), graph.apply("min", high, law.own[1])
+        )
     start, end = graph.apply("max", low, law.low), graph.apply("min", high, law.high)
     if law.whole:
         start, end = graph.apply("ceil", start), graph.apply("floor", end)

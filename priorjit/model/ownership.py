@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,54 +49,69 @@ def _path(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | None
     return path
 
 
-def link_draws(columns: Sequence[Node], draws: Sequence[Node]) -> list[Link]:
-    """A link for every draw, each after those that it needs. A draw that no column takes is its own column.
+class _Owners:
+    """A column is decided once the columns that it mentions are.
 
-    A column is decided once the columns that it mentions are. One with a single draw left takes it
-    if it can. When none can, the one with the fewest is derived, and its draws stand alone.
+    One with a single unknown draw takes it if it can. When none can, the one with the fewest is
+    derived, and its draws stand alone.
     """
-    named, links = set(columns), []
-    inside: list[list[Node]] = []
-    unknown: list[dict[Node, None]] = []
-    columns_awaited: list[int] = []
-    users: dict[Node, list[int]] = {}
-    for number, column in enumerate(columns):
 
-        def is_leaf(node: Node, column: Node = column) -> bool:
-            return node.draw is not None or (node in named and node is not column)
+    def __init__(self, columns: Sequence[Node]) -> None:
+        self.links: list[Link] = []
+        self._columns, self._named = columns, set(columns)
+        self._known: set[Node] = set()  # what the free columns so far determine
+        self._inside: list[list[Node]] = []
+        self._unknown: list[dict[Node, None]] = []
+        self._awaited: list[int] = []
+        self._users: dict[Node, list[int]] = {}
+        self._queue: list[tuple[float, int]] = []
+
+    def add(self, number: int) -> None:
+        column = self._columns[number]
+
+        def is_leaf(node: Node) -> bool:
+            return bool(node.draw) or node in self._known or (node in self._named and node is not column)
 
         reached = ancestors([column], is_leaf)
         column.graph.spend(len(reached) / 10)
-        leaves = [node for node in reached if is_leaf(node)]
-        inside.append([node for node in reached if not is_leaf(node)])
-        unknown.append({node: None for node in leaves if node not in named or node is column})
-        columns_awaited.append(len(leaves) - len(unknown[-1]))
+        leaves = [node for node in reached if is_leaf(node) and node not in self._known]
+        self._inside.append([node for node in reached if not is_leaf(node)])
+        self._unknown.append({node: None for node in leaves if node not in self._named or node is column})
+        self._awaited.append(len(leaves) - len(self._unknown[number]))
         for leaf in leaves:
-            users.setdefault(leaf, []).append(number)
+            self._users.setdefault(leaf, []).append(number)
+        self._offer(number)
 
-    queue = [(float(len(left)), n) for n, left in enumerate(unknown) if not columns_awaited[n]]
-    heapq.heapify(queue)
-    decided: set[int] = set()
+    def _offer(self, number: int) -> None:
+        if not self._awaited[number]:
+            heapq.heappush(self._queue, (len(self._unknown[number]), number))
 
-    def announce(node: Node) -> None:
-        for user in users.pop(node, ()):
-            if unknown[user].pop(node, 0) is not None:
-                columns_awaited[user] -= 1
-            if not columns_awaited[user]:
-                heapq.heappush(queue, (len(unknown[user]), user))
+    def decide(self, most_draws: float) -> None:
+        while self._queue and self._queue[0][0] <= most_draws:
+            priority, number = heapq.heappop(self._queue)
+            column, left = self._columns[number], list(self._unknown[number])
+            if column in self._known:
+                continue
+            path = _path(column, left[0], self._inside[number]) if priority == 1 == len(left) else None
+            if path is None and priority == 1 == len(left):
+                heapq.heappush(self._queue, (1.5, number))  # a later name may yet take the draw
+                continue
+            self.links += [
+                Link(draw, [], draw) if path is None else Link(column, path, draw) for draw in left
+            ]
+            self._known.update(left, self._inside[number], [column])
+            for node in (*left, column):
+                for user in self._users.pop(node, ()):
+                    self._awaited[user] -= self._unknown[user].pop(node, True) is not None
+                    self._offer(user)
 
-    while queue:
-        priority, number = heapq.heappop(queue)
-        column, left = columns[number], list(unknown[number])
-        if number in decided:
-            continue
-        path = _path(column, left[0], inside[number]) if priority == 1 == len(left) else None
-        if path is None and priority == 1 == len(left):
-            heapq.heappush(queue, (1.5, number))  # a later name may yet take the draw
-            continue
-        decided.add(number)
-        links += [Link(draw, [], draw) if path is None else Link(column, path, draw) for draw in left]
-        for node in (*left, column):
-            announce(node)
-    linked = {link.draw for link in links}
-    return [Link(draw, [], draw) for draw in draws if draw not in linked] + links
+
+def link_draws(columns: Sequence[Node], draws: Sequence[Node]) -> list[Link]:
+    """A link for every draw, each after those that it needs. A draw that no column takes is its own column."""
+    owners = _Owners(columns)
+    for number in range(len(columns)):
+        owners.add(number)
+        owners.decide(1)
+    owners.decide(math.inf)
+    linked = {link.draw for link in owners.links}
+    return [Link(draw, [], draw) for draw in draws if draw not in linked] + owners.links

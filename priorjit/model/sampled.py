@@ -127,8 +127,12 @@ def tabulated(call: Call) -> laws.Law:
 
 def panels(call: Call) -> laws.Law:
     """A SciPy distribution, as `model.foreign` tabulated it."""
-    knots, coefficients, low, high, whole = call.values.values()
-    table, bulk = layout.panels(knots, coefficients), layout.bulk_of(knots, layout.panel_masses(coefficients))
-    return call.context.laws.setdefault(
-        id(knots), laws.tabled("Panels", table, (low, high), bulk, bool(whole))
-    )
+    knots, coefficients, low, high, whole, location, scale = call.values.values()
+    if id(knots) not in call.context.laws:
+        bulk = layout.bulk_of(knots, layout.panel_masses(coefficients))
+        table = layout.panels(knots, coefficients)
+        call.context.laws[id(knots)] = laws.tabled("Panels", table, (low, high), bulk, bool(whole))
+    law = call.context.laws[id(knots)]
+    if (location, scale) == (0, 1):
+        return law
+    return laws.Law("Placed", (location, scale), location + scale * low, location + scale * high, (law,))

@@ -133,19 +133,27 @@ class GeneratedModule:
     def _compile(self, dispatcher: Any, signature: Any) -> None:
         from numba.core.caching import NullCache
 
-        for _ in range(2 if self._file else 0):
-            try:
+        for attempt in range(2 if self._file else 0):
+            # A damaged pickle can raise anything. A real fault recurs below.
+            with contextlib.suppress(Exception):
                 dispatcher.enable_caching()
+                folder = Path(dispatcher.stats.cache_path)
+                pattern = f"{dispatcher.__module__}.{dispatcher.__name__}-*.nb?"
+                for file in folder.glob(pattern):
+                    if attempt or not _seal_of(file).exists():
+                        file.unlink(missing_ok=True)
                 dispatcher.compile(signature)
+                for file in () if dispatcher.stats.cache_hits else folder.glob(pattern):
+                    _seal_of(file).touch()
+            if dispatcher.signatures:
                 return
-            except Exception:  # a damaged pickle can raise anything; a real fault recurs below
-                for file in Path(dispatcher.stats.cache_path or os.devnull).glob(
-                    f"{dispatcher.__module__}.*.nb?"
-                ):
-                    with contextlib.suppress(OSError):
-                        file.unlink()
         dispatcher._cache = NullCache()
         dispatcher.compile(signature)
+
+
+def _seal_of(file: Path) -> Path:
+    """An empty file named by this one's content. Numba would run damaged machine code without a check."""
+    return file.with_name(f"{_digest(file.read_bytes())}.seal")
 
 
 def load_module(key: str, generate: Callable[[], str]) -> GeneratedModule:

@@ -121,7 +121,7 @@ class _Tabulator:
 
     def with_quantiles(self, law: Law) -> Law:
         standard = _standardised(law)[0]
-        if law.name == "Least" or (law.name == "Truncated" and not _is_constant(standard)):
+        if law.name in ("Least", "Placed") or (law.name == "Truncated" and not _is_constant(standard)):
             return law._replace(inner=(self.with_quantiles(law.inner[0]),))
         # A table cannot hold the flat stretches of jumps that are neither listed nor whole.
         steps_unknown = not law.whole and any(p.has_mass and not (p.inner or p.atoms) for p in law.parts())

@@ -15,6 +15,7 @@ LogDensity = Callable[[np.ndarray], np.ndarray]
 TOLERANCE = 1e-11
 _NEAREST = 1e-305
 _NO_MASS = -740.0  # in logs, against the largest panel
+_FAINT = -60.0  # likewise; here a density's last digits no longer move a quantile's
 _SCAN, _MOST_PEAKS, _MOST_PANELS = 2**18, 1000, 400_000
 
 
@@ -83,7 +84,7 @@ def _middles(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _fitted(log_density: LogDensity, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each panel's log scale, polynomial, relative error, and least value against its greatest."""
+    """Each panel's log scale, polynomial, relative error, least relative value, and changes to and from 0."""
     width = (right - left)[:, None]
     x = np.minimum(left[:, None] + width * np.r_[NODES, CHECKS], right[:, None])
     values = np.nan_to_num(_sampled(log_density, x), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
@@ -96,7 +97,8 @@ def _fitted(log_density: LogDensity, left: np.ndarray, right: np.ndarray) -> tup
     coefficients, least = coefficients[..., 0], heights.min(axis=1)
     rough = error > 0.1 * least
     coefficients[rough] = np.eye(RECORD)[0] * heights[rough].mean(axis=1)[:, None]
-    return top + np.log(width[:, 0]), coefficients, error, least
+    flickers = np.diff(heights[:, :RECORD] == 0, axis=1).sum(axis=1)
+    return top + np.log(width[:, 0]), coefficients, error, least, flickers
 
 
 def _log_end_mass(log_density: LogDensity, end: float, inner: float) -> float:
@@ -123,7 +125,7 @@ def fit_panels(log_density: LogDensity, low: float, high: float, marks: np.ndarr
     left, right, parent_error = knots[:-1], knots[1:], np.full(len(knots) - 1, np.inf)
     done, largest, tried = [], -np.inf, 0
     while len(left):
-        scale, coefficients, error, least = _fitted(log_density, left, right)
+        scale, coefficients, error, least, flickers = _fitted(log_density, left, right)
         tried += len(left)
         even = least > 1 / 16
         # An uneven panel holds at least its peak's height over the width of one float.
@@ -132,10 +134,15 @@ def fit_panels(log_density: LogDensity, low: float, high: float, marks: np.ndarr
         share = np.where(scale > -np.inf, scale - largest, -np.inf)
         # A kink is in one half of its parent. Noise is in both, and halving does not shrink it.
         stalled = error > parent_error / 3
-        noisy = stalled & np.roll(stalled, len(left) // 2) & (error < 1e-6)
+        noisy = stalled & ((np.roll(stalled, len(left) // 2) & (error < 1e-6)) | (share < _FAINT))
         affordable = 1e-16 * (tried / 4e4) ** 9 if tried > 4e4 else 0.0
         finest = right - left < np.maximum(128 * np.spacing(np.maximum(abs(left), abs(right))), _NEAREST)
-        fits = (even & ((error < TOLERANCE * least) | noisy)) | (share < _NO_MASS) | finest
+        fits = (
+            (even & ((error < np.where(share > _FAINT, TOLERANCE, 100 * TOLERANCE) * least) | noisy))
+            | (share < _NO_MASS)
+            | finest
+        )
+        fits |= (share < _FAINT) & (flickers > 1)  # a formula whose digits have run out
         fits |= np.exp(share) * error < affordable
         done.append(np.c_[left, scale, coefficients][fits])
         if tried > _MOST_PANELS:
@@ -158,6 +165,7 @@ def fit_panels(log_density: LogDensity, low: float, high: float, marks: np.ndarr
     total = masses.sum()
     # Mass that is still piling up where floats run out means a pole or a tail with no finite integral.
     unresolved = np.diff(knots) < np.maximum(128 * np.spacing(abs(knots[1:])), 2 * _NEAREST)
+    unresolved &= ~coefficients[:, 1:].any(axis=1)
     limits = np.where(unresolved, 1e-4, 1.1)
     limits[[0, -1]] = [0.999999 if np.isfinite(end) else 1e-3 for end in (low, high)]
     if (improper := masses > limits * total).any():
@@ -173,13 +181,14 @@ def whole_panels(log_mass: LogDensity, marks: np.ndarray) -> Panels:
     """
     knots = np.unique(np.r_[marks, np.max(marks) + 1])
     left, right, done = knots[:-1], knots[1:], []
+    parent_error = np.full(len(left), np.inf)
     while len(left):
-        short = right - left <= 4096
+        short = right - left <= np.where(np.maximum(log_mass(left), log_mass(right - 1)) > -30, 4096, 256)
         counts = (right - left)[short].astype(int)
         singles = np.repeat(left[short] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         values = np.nan_to_num(log_mass(singles), nan=-np.inf, neginf=-np.inf)
         done.append(np.c_[singles, values, np.eye(RECORD)[[0] * len(singles)]])
-        left, right = left[~short], right[~short]
+        left, right, parent_error = left[~short], right[~short], parent_error[~short]
         k = np.floor(left[:, None] + (right - left - 1)[:, None] * np.r_[NODES, CHECKS])
         values = log_mass(k)
         top = values.max(axis=1, initial=-np.inf)
@@ -187,12 +196,12 @@ def whole_panels(log_mass: LogDensity, marks: np.ndarray) -> Panels:
         powers = ((k + 0.5 - left[:, None]) / (right - left)[:, None])[..., None] ** np.arange(RECORD)
         coefficients = np.linalg.solve(powers[:, :RECORD], heights[:, :RECORD, None])
         error = abs((powers[:, RECORD:] @ coefficients)[..., 0] - heights[:, RECORD:]).max(axis=1)
-        tolerance = 1e-9 * max(1, len(left) / 100) ** 2
-        fits = (error <= tolerance * heights.min(axis=1)) & (np.ptp(heights, axis=1) < 0.5)
+        noisy = (error > parent_error / 3) & (error < np.where(top > _FAINT, 1e-4, 0.1))
+        fits = ((error <= 1e-9 * heights.min(axis=1)) | noisy) & (np.ptp(heights, axis=1) < 0.9)
         done.append(np.c_[left, top + np.log(right - left), coefficients[..., 0]][fits])
         left, right = left[~fits], right[~fits]
         middle = np.floor(left + (right - left) / 2)
-        left, right = np.r_[left, middle], np.r_[middle, right]
+        left, right, parent_error = np.r_[left, middle], np.r_[middle, right], np.tile(error[~fits], 2)
     rows = np.concatenate(done)
     rows = rows[np.argsort(rows[:, 0])]
     coefficients = rows[:, 2:] * np.exp(rows[:, 1:2])

@@ -1,0 +1,88 @@
+"""SciPy's distributions, compiled to tables; and the SciPy call that the catalogue gives for each family."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import priorjit as pj
+from priorjit.families.catalogue import FAMILIES
+
+
+class Wedge(stats.rv_continuous):
+    def _pdf(self, x):
+        return 2 * x
+
+    def _cdf(self, x):
+        return x * x
+
+
+CONTINUOUS = [
+    stats.gamma(2.5),
+    stats.beta(0.5, 0.2, loc=0, scale=3),
+    stats.t(1.5, 10, 0.1),
+    stats.lognorm(10),
+    stats.genextreme(0.3),
+    stats.laplace_asymmetric(2, 1e6),
+    stats.uniform(-2, 5),
+    stats.truncnorm(40, 41),
+    stats.trapezoid(0.2, 0.7),
+    stats.vonmises(3, 1),
+    stats.rv_histogram(([1, 3, 2], [0, 1, 2.5, 3]), density=False),
+    Wedge(a=0, b=1)(),
+]
+DISCRETE = [
+    stats.poisson(3),
+    stats.nbinom(5, 0.01),
+    stats.hypergeom(30, 12, 6),
+    stats.dlaplace(0.8),
+    stats.randint(-5, 10**9),
+    stats.geom(1e-7),
+    stats.rv_discrete(values=([1.5, 4, 9], [0.2, 0.5, 0.3]))(loc=1),
+]
+LEVELS = np.array([1e-6, 0.0123, 0.2345, 0.5001, 0.777, 0.99, 1 - 1e-6])[:, None]
+
+
+@pytest.mark.parametrize("frozen", CONTINUOUS, ids=lambda d: type(getattr(d, "dist", d)).__name__)
+def test_continuous(frozen):
+    prior = pickle.loads(pickle.dumps(pj.compile({"x": frozen})))
+    x, spread = prior.transform(LEVELS), np.ptp(frozen.ppf([0.25, 0.75])) * (frozen.support()[0] < 0)
+    assert np.allclose(x, frozen.ppf(LEVELS), rtol=1e-8, atol=1e-8 * spread)
+    assert np.allclose(prior.logpdf(x[1:5]), frozen.logpdf(x[1:5, 0]), rtol=0, atol=1e-8)
+    assert np.allclose(prior.inverse(x[:5]), LEVELS[:5], rtol=1e-7)
+    assert np.isfinite(prior.transform(np.array([[0.0], [1.0]]))).all()
+
+
+@pytest.mark.parametrize("frozen", DISCRETE, ids=lambda d: type(d.dist).__name__)
+def test_discrete(frozen):
+    prior = pj.compile({"k": frozen})
+    u = LEVELS * (1 + 3.3e-10)  # off the ties
+    k = prior.transform(u)
+    assert (k == frozen.ppf(u)).all()
+    assert np.allclose(prior.logpdf(k), frozen.logpmf(k[:, 0]), rtol=0, atol=1e-8)
+    assert np.isfinite(prior.logpdf(prior.transform(np.array([[0.0], [1.0]])))).all()
+
+
+def test_in_expressions_combinations_and_several_dimensions():
+    declared = {
+        "a": 1 + pj.draw(stats.gamma(2)),
+        "b": pj.Truncated(stats.gamma(2), high=1),
+        "n": stats.Normal(mu=3),
+    }
+    prior = pj.compile(declared | {("x", "y"): stats.multivariate_normal([0, 5])})
+    gamma, z = stats.gamma(2), stats.norm.ppf(0.3)
+    expected = [1 + gamma.ppf(0.3), gamma.ppf(0.3 * gamma.cdf(1)), 3 + z, z, 5 + z]
+    assert prior.transform([0.3] * 5) == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_catalogue_names_the_same_distributions():
+    families = [family for family in FAMILIES.values() if family.scipy]
+    named = [dict(zip(family.arguments, family.example, strict=True)) for family in families]
+    prior = pj.compile(
+        {f.name: getattr(pj, f.name)(**arguments) for f, arguments in zip(families, named, strict=True)}
+    )
+    found = prior.transform(LEVELS[1:-1].repeat(prior.ndim, 1))
+    for family, arguments, x in zip(families, named, found.T, strict=True):
+        frozen = eval(family.scipy, {**vars(stats), "exp": np.exp}, arguments)
+        assert np.allclose(x, frozen.ppf(LEVELS[1:-1, 0]), rtol=1e-9), family.name
