@@ -55,8 +55,14 @@ def _reading(job: Job) -> list[str]:
             "        values[k] = values[index[free + k]]",
         ]
         return lines + [f"total = zero + table[{len(HEADER)}]"] * job.has_density
-    inside = "(values[k] >= 0.0) & (values[k] <= 1.0)" if job.reads == "from_cube" else "values[k] <= inf"
-    return [*lines, "for k in range(inputs):", f"    fault = where({inside}, fault, {BAD_INPUT}.0)"]
+    # A sum that stays 0, since arithmetic is quicker than masks on processors without AVX-512.
+    excess = (
+        "minimum(values[k] * (1.0 - values[k]), 0.0)"
+        if job.reads == "from_cube"
+        else "clip(values[k], 0.0, 0.0)"
+    )
+    lines += ["excess = zero", "for k in range(inputs):", f"    excess += {excess}"]
+    return [*lines, f"fault = where(excess == 0.0, fault, {BAD_INPUT}.0)"]
 
 
 def _writing(job: Job, blocks: Sequence[Block]) -> list[str]:

@@ -12,11 +12,12 @@ import numpy as np
 from numba import types
 
 from priorjit.numerics.elementary import TINY, floor, log, moved_exp, polynomial, sqrt
+from priorjit.numerics.inlining import called
 from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
-from priorjit.numerics.memory import gather, gather_record
+from priorjit.numerics.memory import RECORD, gather, gather_record, whole
+from priorjit.numerics.octaves import NEAR_CELLS, near_value
 from priorjit.numerics.roots import saturated
 
-RECORD = 8  # numbers in a record: a polynomial of degree 7
 OCTAVE_BITS, BRANCHES = 5, 8
 CELLS, DEEPEST = 300, 704.0  # cells on each side, and the value of 1 - log(2 p) where they end
 
@@ -31,17 +32,27 @@ def _part(table: Real, at: Real, number: Real) -> Real:
     return at + gather(table, at + number)
 
 
-@inlined
-def locate(table: Real, at: Real, key: Real) -> Real:
-    """How many of a sorted list's keys are below `key`. A guide of equal cells starts the bisection."""
-    cell = floor(_within((key - gather(table, at)) * gather(table, at + 1.0), gather(table, at + 2.0)))
-    keys = at + gather(table, at + 3.0)
-    first, last = gather(table, at + 4.0 + cell), gather(table, at + 5.0 + cell)
+@called
+def _bisect(table: Real, keys: Real, key: Real, first: Real, last: Real) -> Real:
     while any_lane(first < last):
         middle = floor(0.5 * (first + last))
         below = (gather(table, keys + middle) < key) & (first < last)
         first, last = where(below, middle + 1.0, first), where(below, last, middle)
     return first
+
+
+@inlined
+def locate(table: Real, at: Real, key: Real) -> Real:
+    """How many of a sorted list's keys are below `key`.
+
+    A guide of equal cells gives the count before each cell and the one key inside it, or NaN if it has several.
+    """
+    start, scale, cells, keys = gather_record(table, at)[:4]
+    cell = floor(_within((key - start) * scale, cells))
+    first, pivot, last = gather_record(table, at + 4.0 + 2.0 * cell)[:3]
+    if any_lane(~(pivot <= inf)):
+        return _bisect(table, at + keys, key, first, last)
+    return first + where(pivot < key, 1.0, 0.0)
 
 
 @primitive()
@@ -68,8 +79,8 @@ def record_value(table: Real, position: Real, s: Real) -> Real:
     return polynomial(s, gather_record(table, position))
 
 
-@inlined
-def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
+@called
+def _far_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     """A record holds a log distance as a polynomial, or NaN and the position of its finer records."""
     lower = p < q
     cell, s = _cell(1.0 + _within(-log(2.0 * minimum(p, q)), DEEPEST - 1.001))
@@ -84,6 +95,21 @@ def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     start = where(lower, gather(table, at + 1.0), gather(table, at + 4.0))
     origin = where(lower, gather(table, at + 2.0), gather(table, at + 5.0))
     return saturated(moved_exp(y, size, start, origin))
+
+
+@primitive(lambda table, at, p, q: np.nan * p)
+def _near_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
+    start = where(p < q, whole(at), whole(at + RECORD * NEAR_CELLS))
+    return near_value(table, start, minimum(p, q))
+
+
+@inlined
+def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
+    """Most values come straight from a polynomial in p. Far tails and rough places take a log and an exp."""
+    x = _near_quantile(table, at, p, q)
+    if any_lane(~(x <= inf)):
+        return where(x <= inf, x, _far_quantile(table, at + 2 * RECORD * NEAR_CELLS, p, q))
+    return x
 
 
 @inlined

@@ -14,11 +14,22 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from priorjit.numerics.lanes import FLOATS, LANES, Real, primitive
-from priorjit.numerics.tracing import FLOAT, INTEGER, WIDTH, Traced, each_lane, from_lanes, select, transposed
+from priorjit.numerics.tracing import (
+    FLOAT,
+    INTEGER,
+    WIDTH,
+    Traced,
+    each_lane,
+    from_lanes,
+    select,
+    unzipped,
+    zipped,
+)
 
 FLOAT_POINTER = types.CPointer(types.float64)
-_VECTOR = ir.VectorType(FLOAT, WIDTH)
+_VECTOR, _PAIR = ir.VectorType(FLOAT, WIDTH), ir.VectorType(FLOAT, 2)
 _STACK_FLOATS = 8192
+RECORD = 8  # numbers in a table's record: a polynomial of degree 7
 
 
 @intrinsic
@@ -108,40 +119,45 @@ def _store(value: Traced, start: Traced, offset: Any) -> None:
 
 def _row_starts(width: Traced, rows: Traced) -> list[Traced]:
     """Lanes past the last row repeat it, so that they hold valid numbers and need no mask."""
-    return [select(rows > lane, lane, rows - 1) * width for lane in range(WIDTH)]
+    last = (rows - 1) * width
+    return [select(width * lane < last, width * lane, last) for lane in range(WIDTH)]
 
 
 def _transfer(to_lanes: bool) -> Any:
     def typer(typing: Any, slots: Any, start: Any, width: Any, rows: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             lanes, memory, columns, count = (Traced(builder, value) for value in values)
-            starts = _row_starts(columns, count)
 
-            def move_column(column: Traced) -> None:
+            def move_column(starts: list[Traced]) -> None:
                 if to_lanes:
-                    _store(from_lanes([_load(memory, row + column) for row in starts]), lanes, column)
+                    _store(from_lanes([_load(memory, row) for row in starts]), lanes, 0)
                 else:
-                    for row, value in zip(starts, _load(lanes, column, _VECTOR).lanes(), strict=True):
-                        _store(value, memory, row + column)
+                    for row, value in zip(starts, _load(lanes, 0, _VECTOR).lanes(), strict=True):
+                        _store(value, memory, row)
 
-            def move_square(column: Traced) -> None:
-                in_memory = [(memory, row + column) for row in starts]
-                in_lanes = [(lanes, column + k) for k in range(WIDTH)]
-                source, target = (in_memory, in_lanes) if to_lanes else (in_lanes, in_memory)
-                square = transposed([_load(*place, _VECTOR) for place in source])
-                for vector, place in zip(square, target, strict=True):
-                    _store(vector, *place)
+            def move_pair(starts: list[Traced], column: Traced) -> None:
+                if to_lanes:
+                    for k, vector in enumerate(
+                        unzipped([_load(memory, row + column, _PAIR) for row in starts])
+                    ):
+                        _store(vector, lanes, column + k)
+                else:
+                    pairs = zipped(_load(lanes, column, _VECTOR), _load(lanes, column + 1, _VECTOR))
+                    for row, pair in zip(starts, pairs, strict=True):
+                        _store(pair, memory, row + column)
 
-            with builder.if_else((columns >= WIDTH).value) as (wide, narrow):
-                with wide, cgutils.for_range(builder, ((columns + WIDTH - 1) >> 3).value) as loop:
-                    column = Traced(builder, loop.index) * WIDTH
-                    move_square(select(column > columns - WIDTH, columns - WIDTH, column))
-                with narrow, builder.if_else(((columns == 1) & (count >= WIDTH)).value) as (flat, strided):
-                    with flat:
+            with builder.if_else((columns > 1).value) as (wide, narrow):
+                with wide:
+                    starts = _row_starts(columns, count)
+                    with cgutils.for_range(builder, ((columns + 1) >> 1).value) as loop:
+                        column = Traced(builder, loop.index) * 2
+                        move_pair(starts, select(column > columns - 2, columns - 2, column))
+                with narrow, builder.if_else((count >= WIDTH).value) as (full, partial):
+                    with full:
                         source, target = (memory, lanes) if to_lanes else (lanes, memory)
                         _store(_load(source, 0, _VECTOR), target, 0)
-                    with strided, cgutils.for_range(builder, columns.value) as loop:
-                        move_column(Traced(builder, loop.index))
+                    with partial:
+                        move_column(_row_starts(columns, count))
             return context.get_dummy_value()
 
         def emit_copy(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -178,23 +194,27 @@ def store_lanes(typing: Any, start: types.CPointer, position: types.Integer, val
     return types.none(start, types.intp, LANES), emit
 
 
-def _whole(position: Traced) -> Traced:
+def whole(position: Traced) -> Traced:
     return (position + 2.0**52).bits() & (2**32 - 1)
 
 
 @primitive(lambda table, position: table[np.asarray(position).astype(np.intp)])
 def gather(table: Real, position: Real) -> Real:
     """`table[position]`, for a position that is a whole float and in range."""
-    return each_lane(lambda lane: _load(table, lane), _whole(position))
+    return each_lane(lambda lane: _load(table, lane), whole(position))
+
+
+def read_record(table: Traced, position: Traced, size: int) -> tuple[Traced, ...]:
+    """`size` numbers from an integer position on, loaded in pairs. Those that go unused cost nothing."""
+    if not position.is_vector:
+        return tuple(_load(table, position + k) for k in range(size))
+    starts = [table.wrap(_address(table, lane)) for lane in position.lanes()]
+    return tuple(v for k in range(0, size, 2) for v in unzipped([_load(start, k, _PAIR) for start in starts]))
 
 
 @primitive(
-    lambda table, position: tuple(gather(table, position + k) for k in range(WIDTH)),
-    lambda table, position: types.UniTuple(FLOATS(position), WIDTH),
+    lambda table, position: tuple(gather(table, position + k) for k in range(RECORD)),
+    lambda table, position: types.UniTuple(FLOATS(position), RECORD),
 )
 def gather_record(table: Real, position: Real) -> Real:
-    """The eight numbers from `position` on: one load for each lane and a transpose, not 64 loads."""
-    whole = _whole(position)
-    if not whole.is_vector:
-        return tuple(_load(table, whole + k) for k in range(WIDTH))
-    return tuple(transposed([_load(table, lane, _VECTOR) for lane in whole.lanes()]))
+    return read_record(table, whole(position), RECORD)

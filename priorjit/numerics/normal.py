@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
+
+import numpy as np
 
 from priorjit.numerics.bindings import special
 from priorjit.numerics.elementary import copysign, exp, log, log_near_one, polynomial, sqrt
 from priorjit.numerics.lanes import Real, minimum, primitive, where
+from priorjit.numerics.octaves import NEAREST, NODES, constant_table, near_records, near_tails, near_value
 from priorjit.numerics.tracing import patched
 
 # fmt: off
@@ -52,11 +56,19 @@ def _quantile_of_arrays(centred: Real, tail: Real) -> Real:
     return where(tail > 0.25, middle, copysign(special("ndtri")(tail), centred))
 
 
+@functools.cache
+def _quantile_over_centred() -> np.ndarray:
+    """Tabulating this ratio keeps the digits of a quantile near 0."""
+    tail = np.minimum(near_tails(NODES), 0.5 - 2**-54)
+    return near_records(special("ndtri")(tail) / (tail - 0.5))
+
+
 @primitive(_quantile_of_arrays)
 def normal_quantile(centred: Real, tail: Real) -> Real:
     """The quantile at u, from u - 1/2 and min(u, 1 - u): each is exact where the other is not."""
-    middle = centred * _ratio(0.180625 - centred * centred, _CENTRE)
-    return patched(middle, tail < 0.075, lambda: copysign(_tail_distance(log(tail)), centred))
+    table = constant_table(tail, "normal_quantile", _quantile_over_centred)
+    usual = centred * near_value(table, 0, tail)
+    return patched(usual, ~(tail >= NEAREST), lambda: copysign(_tail_distance(log(tail)), centred))
 
 
 @primitive(special("ndtri_exp"))

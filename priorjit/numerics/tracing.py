@@ -163,15 +163,25 @@ def patched(usual: Traced, mask: Traced, compute: Callable[[], Traced]) -> Trace
     return usual.wrap(merged)
 
 
-def transposed(rows: list[Traced]) -> list[Traced]:
-    """The columns of a square of vectors, by log2(WIDTH) rounds of block swaps."""
-    rows, block = list(rows), 1
-    while block < WIDTH:
-        low = [i - block + WIDTH if i & block else i for i in range(WIDTH)]
-        high = [i + WIDTH if i & block else i + block for i in range(WIDTH)]
-        for i in range(WIDTH):
-            if not i & block:
-                first, second = rows[i], rows[i + block]
-                rows[i], rows[i + block] = first.shuffle(second, low), first.shuffle(second, high)
-        block *= 2
-    return rows
+def unzipped(pairs: list[Traced]) -> tuple[Traced, Traced]:
+    """The first and the second numbers of a pair from each lane.
+
+    Pairs of even and of odd lanes are joined first, which the loads do for free, so that one
+    interleave finishes the job on any processor.
+    """
+    groups = [pairs[::2], pairs[1::2]]
+    while len(groups[0]) > 1:
+        order = list(range(2 * groups[0][0].value.type.count))
+        groups = [[a.shuffle(b, order) for a, b in zip(g[::2], g[1::2], strict=True)] for g in groups]
+    return _interleaved(groups[0][0], groups[1][0])
+
+
+def zipped(first: Traced, second: Traced) -> list[Traced]:
+    """The reverse of `unzipped`."""
+    even, odd = _interleaved(first, second)
+    return [half.shuffle(half, [lane, lane + 1]) for lane in range(0, WIDTH, 2) for half in (even, odd)]
+
+
+def _interleaved(a: Traced, b: Traced) -> tuple[Traced, Traced]:
+    low = [lane - 1 + WIDTH if lane % 2 else lane for lane in range(WIDTH)]
+    return a.shuffle(b, low), a.shuffle(b, [k + 1 for k in low])

@@ -28,6 +28,8 @@ def tiling(typing: Any, given: types.Array) -> Any:
     result = types.Tuple([LANES if is_batch else types.float64, types.intp, types.intp])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Unrolling the kernel's short loops slows both the compiler and the result.
+        builder.function.attributes.add("optsize")
         length = builder.extract_value(context.make_array(given)(context, builder, values[0]).shape, 0)
         counts = [INTEGER(WIDTH), length] if is_batch else [INTEGER(1), INTEGER(1)]
         return context.make_tuple(builder, result, [context.get_value_type(result[0])(None), *counts])

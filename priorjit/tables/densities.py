@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.numerics.lookup import RECORD
+from priorjit.numerics.memory import RECORD
+from priorjit.numerics.octaves import NODES
 from priorjit.numerics.quadrature import FARTHEST
-from priorjit.tables.layout import CHECKS, NODES, panel_masses
+from priorjit.tables.layout import CHECKS, panel_masses
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 TOLERANCE = 1e-11

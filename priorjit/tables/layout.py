@@ -7,11 +7,9 @@ import math
 import numpy as np
 
 from priorjit.numerics.elementary import TINY
-from priorjit.numerics.lookup import RECORD
+from priorjit.numerics.memory import RECORD
 from priorjit.numerics.roots import TIE
 
-# Chebyshev's extreme points on [0, 1]: they include both ends, so neighbouring polynomials meet.
-NODES = (1 - np.cos(np.pi * np.arange(RECORD) / (RECORD - 1))) / 2
 CHECKS = np.array([0.015, 0.5, 0.985])
 _MOST_GUIDE_CELLS = 2**16
 
@@ -24,12 +22,14 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
 
 
 def _search(keys: np.ndarray) -> np.ndarray:
-    cells = min(32 * len(keys), _MOST_GUIDE_CELLS)
+    cells = min(max(8 * len(keys), 512), _MOST_GUIDE_CELLS)
     start, width = (keys[0], keys[-1] - keys[0]) if len(keys) else (0.0, 0.0)
     scale = cells / width if 1e-300 < width < np.inf else 0.0
     cell_of_key = np.floor(np.minimum((keys - start) * scale, cells)) if scale else np.zeros(len(keys))
     guide = np.searchsorted(cell_of_key, np.arange(cells + 2))
-    return np.concatenate([[start, scale, cells, 4 + len(guide)], guide, keys])
+    counts = np.diff(guide, append=guide[-1])
+    pivots = np.select([counts == 0, counts == 1], [np.inf, np.r_[keys, 0][guide]], np.nan)
+    return np.concatenate([[start, scale, cells, 4 + 2 * len(guide)], np.c_[guide, pivots].ravel(), keys])
 
 
 def tails_of(masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

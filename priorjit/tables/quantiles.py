@@ -7,9 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
-from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS, RECORD
+from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS
+from priorjit.numerics.memory import RECORD
+from priorjit.numerics.octaves import NODES, fitted, near_records, near_tails
 from priorjit.numerics.roots import LARGEST
-from priorjit.tables.layout import CHECKS, NODES, quantiles_of_values
+from priorjit.tables.layout import CHECKS, quantiles_of_values
 
 Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _DEPTH = 15  # by then a cell is one float wide
@@ -21,6 +23,16 @@ def _origins(median: float, reach: float, low: float, high: float) -> np.ndarray
     if low >= 0 or high <= 0:
         return np.full(2, low if low >= 0 else high)
     return np.array([low if low > -np.inf else median + reach, high if high < np.inf else median - reach])
+
+
+def _near_table(quantile: Curve, upper: bool, tolerance: float, floor: float, clearance: float) -> np.ndarray:
+    """The quantile itself as polynomials in the tail's mass, with NaN for any that is not right."""
+    tail = np.minimum(near_tails(np.r_[NODES, CHECKS]), 0.5 - clearance)
+    x = quantile(1 - tail, tail) if upper else quantile(tail, 1 - tail)
+    records, wanted = near_records(x[:, :RECORD]), x[:, RECORD:]
+    error = abs(records @ np.vander(CHECKS, RECORD, increasing=True).T - wanted)
+    records[~(error <= tolerance * np.maximum(abs(wanted), floor)).all(axis=1)] = np.nan
+    return records
 
 
 def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> np.ndarray:
@@ -55,8 +67,7 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
         y = np.clip(
             log_near_one(np.maximum(abs(x - origin), TINY) / abs(size), (x - start) / size), -746, 709.7
         )
-        records = np.linalg.solve(np.vander(NODES, increasing=True), (y - y[:, :1])[:, :RECORD].T).T
-        records[:, 0] = y[:, 0]
+        records = fitted(y[:, :RECORD])
 
         found = moved_exp(records @ np.vander(CHECKS, RECORD, increasing=True).T, size, start, origin)
         wanted = moved_exp(y[:, RECORD:], size, start, origin)
@@ -74,7 +85,8 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
             break
         begin = (begin[split, None] + width[split, None] * np.arange(BRANCHES) / BRANCHES).ravel()
         width, side = np.repeat(width[split] / BRANCHES, BRANCHES), np.repeat(side[split], BRANCHES)
-    return np.concatenate(blocks).ravel()
+    near = [_near_table(quantile, upper, tolerance, floor, clearance) for upper in (False, True)]
+    return np.concatenate([*near, *blocks]).ravel()
 
 
 def whole_table(quantile: Curve, log_tail: Curve) -> np.ndarray | None:
