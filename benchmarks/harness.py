@@ -29,6 +29,7 @@ def best_times(functions, budget=0.15, rounds=5):
     best = dict.fromkeys(functions, float("inf"))
     for _ in range(rounds):
         for name, function in functions.items():
+            time.sleep(0.03)  # idle threads spin for a while, and would slow the next contender
             start = time.perf_counter()
             for _ in range(repeats[name]):
                 function()

@@ -112,15 +112,28 @@ def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     return x
 
 
+@primitive(lambda table, at, p: np.nan * p)
+def _shortcut(table: Real, at: Real, p: Real) -> Real:
+    """The entry for p's cell, among equal cells of [0, 1]. A cell with a boundary in it has NaN."""
+    cells = gather(table, at)
+    return gather(table, at + 1.0 + floor(_within(p * cells, cells)))
+
+
+@called
+def _searched(table: Real, at: Real, p: Real, q: Real) -> Real:
+    return gather(table, _part(table, at, 2.0) + locate(table, _part(table, at, 1.0), _signed_tail(p, q)))
+
+
 @inlined
 def listed_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
-    return gather(table, _part(table, at, 1.0) + locate(table, _part(table, at, 0.0), _signed_tail(p, q)))
+    entry = _shortcut(table, at + RECORD, p)
+    return _searched(table, at, p, q) if any_lane(~(entry <= inf)) else entry
 
 
 @inlined
 def _listed_record(table: Real, at: Real, x: Real) -> Real:
     """For the last value that x reaches: how far it extends, and the logs of its mass and its tails."""
-    return gather_record(table, _part(table, at, 3.0) + 4.0 * locate(table, _part(table, at, 2.0), x))
+    return gather_record(table, _part(table, at, 4.0) + 4.0 * locate(table, _part(table, at, 3.0), x))
 
 
 @inlined
@@ -138,8 +151,7 @@ def listed_log_tail(table: Real, at: Real, x: Real, side: Real) -> Real:
 @inlined
 def linear_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     """The quantile of a density that is straight between knots."""
-    segment = locate(table, _part(table, at, 4.0), _signed_tail(p, q))
-    record = gather_record(table, _part(table, at, 5.0) + RECORD * segment)
+    record = gather_record(table, _part(table, at, 3.0) + listed_quantile(table, at, p, q))
     origin, width, before, per_mass, height, growth = record[:6]
     share = (minimum(p, q) - before) * per_mass
     root = sqrt(maximum(height * height + growth * share, 0.0))
@@ -149,8 +161,8 @@ def linear_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
 @inlined
 def _panel(table: Real, at: Real, x: Real) -> tuple[Real, Real]:
     """The number of x's panel, and its record: both ends, then the masses beyond them."""
-    number = locate(table, _part(table, at, 0.0), x)
-    return number, gather_record(table, _part(table, at, 1.0) + 4.0 * number)
+    number = locate(table, _part(table, at, 4.0), x)
+    return number, gather_record(table, _part(table, at, 5.0) + 4.0 * number)
 
 
 @inlined
@@ -158,7 +170,7 @@ def _seen_from(table: Real, at: Real, x: Real, panel: Real, from_left: Real) -> 
     """The position of the panel's polynomial about one of its ends, and x on that scale."""
     number, record = panel
     s = where(from_left, x - record[0], record[1] - x) / (record[1] - record[0])
-    return where(from_left, _part(table, at, 2.0), _part(table, at, 3.0)) + RECORD * number, clip(s, 0.0, 1.0)
+    return where(from_left, _part(table, at, 6.0), _part(table, at, 7.0)) + RECORD * number, clip(s, 0.0, 1.0)
 
 
 @primitive()

@@ -162,7 +162,10 @@ def _transfer(to_lanes: bool) -> Any:
 
         def emit_copy(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             target, source = values[:2] if to_lanes else values[1::-1]
-            cgutils.raw_memcpy(builder, target, source, values[2], 8)
+            with cgutils.for_range(builder, values[2]) as loop:
+                # Atomic only so that LLVM does not make the loop a memcpy, which is slow on a few fresh values.
+                value = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", 8)
+                builder.store(value, builder.gep(target, [loop.index]))
             return context.get_dummy_value()
 
         return types.none(slots, start, types.intp, types.intp), emit if slots.dtype == LANES else emit_copy

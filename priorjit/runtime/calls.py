@@ -143,7 +143,11 @@ class Caller:
                         result = empty((len(given), width))
                         if not program.batch(table, ascontiguousarray(given), result):
                             return result
-                except TypeError:
+                    elif given.flags.c_contiguous and given.shape[1] == program.inputs:
+                        result = empty((len(given), width))
+                        if not program.balanced(len(given) * program.work, table, given, result):
+                            return result
+                except (TypeError, IndexError):
                     pass
             return checked(given, None, out)
 

@@ -12,9 +12,10 @@ from numba.extending import overload
 
 from priorjit.codegen.jobs import WRONG_SHAPE
 from priorjit.numerics.memory import release, scratch
+from priorjit.numerics.twins import with_table
 from priorjit.runtime.compiled import Compiled
 
-_jit = njit(nogil=True, error_model="numpy")
+_jit = njit(nogil=True, error_model="numpy", forceinline=True)
 
 
 def plain(array: Any) -> np.ndarray:
@@ -26,7 +27,7 @@ def _is_plain(kind: Any) -> bool:
     return kind.layout == "C" and kind.dtype == types.float64
 
 
-@overload(plain)
+@overload(plain, inline="always")
 def _plain(array):  # type: ignore[no-untyped-def]
     if _is_plain(array):
         return lambda array: array
@@ -39,7 +40,7 @@ def copy_back(out: np.ndarray, result: np.ndarray) -> None:
     out[...] = result
 
 
-@overload(copy_back)
+@overload(copy_back, inline="always")
 def _copy_back(out, result):  # type: ignore[no-untyped-def]
     def copy(out, result):  # type: ignore[no-untyped-def]
         for index in np.ndindex(out.shape):
@@ -51,21 +52,21 @@ def _copy_back(out, result):  # type: ignore[no-untyped-def]
 def bound(compiled: Compiled, name: str, kernel: str) -> Any:
     """The named job's `point` or `batch` kernel as a jitted function of its arrays alone."""
     program = compiled.program(name)
-    run, table = getattr(program, kernel), program.table
+    run = with_table(getattr(program, kernel), program.table)
 
     def density(x: Any) -> float:
         point = plain(x)
-        return run(table, point, point)
+        return run((point, point))
 
     def mapping(given: Any, out: Any) -> Any:
         result = plain(out)
-        status = run(table, plain(given), result)
+        status = run((plain(given), result))
         copy_back(out, result)
         return status
 
     def pullback(given: Any, weights: Any, out: Any) -> Any:
         result = plain(out)
-        status = run(table, plain(given), plain(weights), result)
+        status = run((plain(given), plain(weights), result))
         copy_back(out, result)
         return status
 
@@ -128,11 +129,11 @@ class Kernels:
         if not self._compiled.model.requirements:
             return _jit(lambda x: True)
         program = self._compiled.program("allowed")
-        run, table = program.point, program.table
+        run = with_table(program.point, program.table)
 
         def allowed(x: Any) -> bool:
             space, memory = scratch(0.0, 1)
-            is_allowed = run(table, plain(x), carray(space, 1)) == 0 and space[0] > 0
+            is_allowed = run((plain(x), carray(space, 1))) == 0 and space[0] > 0
             release(memory)
             return is_allowed
 

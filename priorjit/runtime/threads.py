@@ -11,9 +11,9 @@ from typing import Any
 
 import numba
 
-PARALLEL_FROM = 60_000  # values; below this a launch costs about what it saves
+PARALLEL_FROM = 10_000  # values; below this a launch costs about what it saves
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_PATIENCE = 20.0
+_PATIENCE, _MOST_CREDIT = 20.0, 0.05  # a multiple, and seconds
 
 # Numba's workqueue layer aborts if two Python threads launch at once.
 _launching = threading.Lock()
@@ -34,15 +34,15 @@ class Balancer:
     """Runs a job on threads while they are safe and measurably help.
 
     The first large job is serial: it sets the pace to beat, and a one-off call compiles nothing
-    more. When other processes hold the cores a launch can wait for milliseconds, so after a
-    loss the serial kernel runs for twenty times the time that was lost.
+    more. When other processes hold the cores a launch can wait for milliseconds, so once
+    losses outweigh recent gains the serial kernel runs for twenty times the time that was lost.
     """
 
     def __init__(self, serial: Callable[..., Any], load_parallel: Callable[[], Callable[..., Any]]) -> None:
         self._serial, self._load_parallel = serial, load_parallel
         self._parallel: Callable[..., Any] | None = None
         self._serial_pace = 0.0
-        self._penalty = 0.0
+        self._penalty = self._credit = 0.0
 
     def __call__(self, work: int, *arguments: Any) -> Any:
         """Call one of the kernels; `work` is roughly the number of values that it computes."""
@@ -65,5 +65,6 @@ class Balancer:
             return self._parallel(*arguments)  # not timed: it starts the threads
         start = perf_counter()
         result = self._parallel(*arguments)
-        self._penalty = _PATIENCE * (perf_counter() - start - self._serial_pace * work)
+        balance = self._credit + self._serial_pace * work - (perf_counter() - start)
+        self._credit, self._penalty = min(max(balance, 0.0), _MOST_CREDIT), -_PATIENCE * balance
         return result

@@ -17,7 +17,7 @@ _MOST_GUIDE_CELLS = 2**16
 def _joined(*parts: np.ndarray) -> np.ndarray:
     """The parts after their positions, each on a cache line and with room to read a record past its end."""
     padded = [np.pad(np.ravel(part), (0, RECORD + -np.size(part) % RECORD)) for part in parts]
-    starts = RECORD + np.cumsum([0, *map(len, padded)])
+    starts = RECORD + np.cumsum([0, *map(len, padded[:-1])])
     return np.concatenate([np.pad(starts, (0, RECORD - len(starts))), *padded])
 
 
@@ -38,17 +38,31 @@ def tails_of(masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _by_signed_tail(through: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A search over items from the masses through and beyond each: the upper half, then the lower."""
+    """Keys for items from the masses through and beyond each: the upper half, then the lower.
+
+    Gives also the item between each pair of keys, and whether it is of the lower half.
+    """
     middle = int(np.argmax(beyond <= 0.5))
     upper, lower = np.maximum(beyond[middle:-1], TINY), np.maximum(through[:middle], TINY)
-    keys = np.maximum.accumulate(np.r_[-upper, 0, lower])
     items = np.r_[middle : len(through), : middle + 1]
-    return _search(keys), items, np.arange(len(items)) > len(upper)
+    return np.maximum.accumulate(np.r_[-upper, 0, lower]), items, np.arange(len(items)) > len(upper)
+
+
+def _quantile_parts(keys: np.ndarray, results: np.ndarray) -> list[np.ndarray]:
+    """The shortcut, the search and the results that `listed_quantile` reads."""
+    cells = int(np.clip(128 * np.sum(np.diff(keys) > 1e-4), 512, 2**14))
+    edges = np.arange(cells + 2) / cells
+    first, last = (
+        np.searchsorted(keys, np.where(p <= 0.5, np.maximum(p, TINY), p - 1))
+        for p in (edges[:-1] - 1e-12, edges[1:] + 1e-12)
+    )
+    shortcut = np.where((first == last) & (edges[1:] < 1) & (edges[:-1] > 0), results[first], np.nan)
+    return [np.r_[cells, shortcut], _search(keys), results]
 
 
 def _value_parts(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> list[np.ndarray]:
-    search, items, _ = _by_signed_tail(through * (1 + TIE), beyond * (1 - TIE))
-    return [search, values[items]]
+    keys, items, _ = _by_signed_tail(through * (1 + TIE), beyond * (1 - TIE))
+    return _quantile_parts(keys, values[items])
 
 
 def quantiles_of_values(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> np.ndarray:
@@ -76,7 +90,7 @@ def _panel_parts(knots: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray
 
 def panels(knots: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """A density that is, between knots, a polynomial: mass per unit of s, as s goes from 0 to 1."""
-    return _joined(*_panel_parts(knots, coefficients))
+    return _joined(*[np.empty(0)] * 4, *_panel_parts(knots, coefficients))  # `linear` fills the first four
 
 
 def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
@@ -91,13 +105,15 @@ def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
     heights, ends = heights[held], np.c_[knots[:-1], knots[1:]][held]
     masses = heights.mean(axis=1)
     below, above = tails_of(masses)
-    search, items, lower = _by_signed_tail(below[1:], above[1:])
+    keys, items, lower = _by_signed_tail(below[1:], above[1:])
     (origin, end), (outer, inner) = (
         np.where(lower, pairs[items].T, pairs[items].T[::-1]) for pairs in (ends, heights / masses[:, None])
     )
     before = np.where(lower, below[items], above[items + 1])
     records = np.c_[origin, end - origin, before, 1 / masses[items], outer, 2 * (inner - outer)]
-    return _joined(*_panel_parts(knots, coefficients), search, np.pad(records, ((0, 0), (0, 2))))
+    return _joined(
+        *_quantile_parts(keys, 6.0 * np.arange(len(items))), records, *_panel_parts(knots, coefficients)
+    )
 
 
 def panel_masses(coefficients: np.ndarray) -> np.ndarray:
