@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import math
 import sys
 import warnings
 
@@ -31,36 +32,36 @@ def split_normal(xp, sp, u, minus):
     return 1 + xp.where(left, minus, -0.4) * sp.ndtri(xp.where(left, u / minus, (1 - u) / 0.4) * total / 2)
 
 
-# The declaration, its argument a, the quantile by hand on `xp` and `sp`, and the SciPy distribution.
+# The declaration, its argument a, the quantile by hand on `xp` and `sp`, and a SciPy distribution where a peer needs one.
 FAMILIES = [
-    ("Uniform(1, a)", 4, lambda xp, sp, u, a: 1 + (a - 1) * u, stats.uniform(1, 3)),
-    ("LogUniform(1, a)", 50, lambda xp, sp, u, a: xp.exp(xp.log(a) * u), stats.loguniform(1, 50)),
-    ("Sine(0, a)", 3, lambda xp, sp, u, a: xp.arccos(1 - u * (1 - xp.cos(a))), stats.anglit(PI / 2, 2)),
-    ("Cosine(0, a)", 1.5, lambda xp, sp, u, a: xp.arcsin(u * xp.sin(a)), stats.anglit(0, 2)),
-    ("Normal(2, a)", 0.3, lambda xp, sp, u, a: 2 + a * sp.ndtri(u), stats.norm(2, 0.3)),
-    ("LogNormal(0, a)", 2, lambda xp, sp, u, a: xp.exp(a * sp.ndtri(u)), stats.lognorm(2)),
-    ("HalfNormal(a)", 2, lambda xp, sp, u, a: a * 2**0.5 * sp.erfinv(u), stats.halfnorm(0, 2)),
-    ("Rayleigh(a)", 2, lambda xp, sp, u, a: a * xp.sqrt(-2 * xp.log1p(-u)), stats.rayleigh(0, 2)),
-    ("TruncatedNormal(a, 0.2, 0, 1)", 0.3, truncated_normal, stats.truncnorm(-1.5, 3.5, 0.3, 0.2)),
-    ("SplitNormal(1, a, 0.4)", 0.1, split_normal, stats.norm()),
+    ("Uniform(1, a)", 4, lambda xp, sp, u, a: 1 + (a - 1) * u, None),
+    ("LogUniform(1, a)", 50, lambda xp, sp, u, a: xp.exp(xp.log(a) * u), None),
+    ("Sine(0, a)", 3, lambda xp, sp, u, a: xp.arccos(1 - u * (1 - xp.cos(a))), None),
+    ("Cosine(0, a)", 1.5, lambda xp, sp, u, a: xp.arcsin(u * xp.sin(a)), None),
+    ("Normal(2, a)", 0.3, lambda xp, sp, u, a: 2 + a * sp.ndtri(u), None),
+    ("LogNormal(0, a)", 2, lambda xp, sp, u, a: xp.exp(a * sp.ndtri(u)), None),
+    ("HalfNormal(a)", 2, lambda xp, sp, u, a: a * 2**0.5 * sp.erfinv(u), None),
+    ("Rayleigh(a)", 2, lambda xp, sp, u, a: a * xp.sqrt(-2 * xp.log1p(-u)), None),
+    ("TruncatedNormal(a, 0.2, 0, 1)", 0.3, truncated_normal, None),
+    ("SplitNormal(1, a, 0.4)", 0.1, split_normal, None),
     ("SkewNormal(0, 1, a)", 4, None, stats.skewnorm(4)),
-    ("PowerLaw(a, 1, 100)", -2.35, lambda xp, sp, u, a: (1 + u * (100 ** (a + 1) - 1)) ** (1 / (a + 1)), stats.truncpareto(1.35, 100)),
-    ("Pareto(a, 2)", 1.5, lambda xp, sp, u, a: 2 * (1 - u) ** (-1 / a), stats.pareto(1.5, 0, 2)),
-    ("Triangular(0, a, 4)", 1, triangular, stats.triang(0.25, 0, 4)),
-    ("Cauchy(0, a)", 2, lambda xp, sp, u, a: a * xp.tan(PI * (u - 0.5)), stats.cauchy(0, 2)),
-    ("Laplace(0, a)", 2, lambda xp, sp, u, a: -a * xp.sign(u - 0.5) * xp.log(2 * xp.minimum(u, 1 - u)), stats.laplace(0, 2)),
-    ("Logistic(0, a)", 2, lambda xp, sp, u, a: a * xp.log(u / (1 - u)), stats.logistic(0, 2)),
-    ("Gumbel(0, a)", 2, lambda xp, sp, u, a: -a * xp.log(-xp.log(u)), stats.gumbel_r(0, 2)),
-    ("HalfCauchy(a)", 2, lambda xp, sp, u, a: a * xp.tan(PI / 2 * u), stats.halfcauchy(0, 2)),
-    ("Exponential(scale=a)", 3, lambda xp, sp, u, a: -a * xp.log1p(-u), stats.expon(0, 3)),
-    ("Gamma(a, scale=1)", 2.5, lambda xp, sp, u, a: sp.gammaincinv(a, u), stats.gamma(2.5)),
-    ("InverseGamma(a, 1)", 3, lambda xp, sp, u, a: 1 / sp.gammainccinv(a, u), stats.invgamma(3)),
-    ("Weibull(a, 1)", 1.7, lambda xp, sp, u, a: (-xp.log1p(-u)) ** (1 / a), stats.weibull_min(1.7)),
-    ("ChiSquared(a)", 3, lambda xp, sp, u, a: 2 * sp.gammaincinv(a / 2, u), stats.chi2(3)),
-    ("Beta(a, 3)", 1.8, lambda xp, sp, u, a: sp.betaincinv(a, 3, u), stats.beta(1.8, 3)),
-    ("BetaPrime(a, 3)", 1.8, lambda xp, sp, u, a: 1 / (1 / sp.betaincinv(a, 3, u) - 1), stats.betaprime(1.8, 3)),
-    ("Kumaraswamy(a, 5.5)", 2.2, lambda xp, sp, u, a: (1 - (1 - u) ** (1 / 5.5)) ** (1 / a), stats.beta(2, 5)),
-    ("StudentT(a)", 4.5, lambda xp, sp, u, a: sp.stdtrit(a, u), stats.t(4.5)),
+    ("PowerLaw(a, 1, 100)", -2.35, lambda xp, sp, u, a: (1 + u * (100 ** (a + 1) - 1)) ** (1 / (a + 1)), None),
+    ("Pareto(a, 2)", 1.5, lambda xp, sp, u, a: 2 * (1 - u) ** (-1 / a), None),
+    ("Triangular(0, a, 4)", 1, triangular, None),
+    ("Cauchy(0, a)", 2, lambda xp, sp, u, a: a * xp.tan(PI * (u - 0.5)), None),
+    ("Laplace(0, a)", 2, lambda xp, sp, u, a: -a * xp.sign(u - 0.5) * xp.log(2 * xp.minimum(u, 1 - u)), None),
+    ("Logistic(0, a)", 2, lambda xp, sp, u, a: a * xp.log(u / (1 - u)), None),
+    ("Gumbel(0, a)", 2, lambda xp, sp, u, a: -a * xp.log(-xp.log(u)), None),
+    ("HalfCauchy(a)", 2, lambda xp, sp, u, a: a * xp.tan(PI / 2 * u), None),
+    ("Exponential(scale=a)", 3, lambda xp, sp, u, a: -a * xp.log1p(-u), None),
+    ("Gamma(a, scale=1)", 2.5, lambda xp, sp, u, a: sp.gammaincinv(a, u), None),
+    ("InverseGamma(a, 1)", 3, lambda xp, sp, u, a: 1 / sp.gammainccinv(a, u), None),
+    ("Weibull(a, 1)", 1.7, lambda xp, sp, u, a: (-xp.log1p(-u)) ** (1 / a), None),
+    ("ChiSquared(a)", 3, lambda xp, sp, u, a: 2 * sp.gammaincinv(a / 2, u), None),
+    ("Beta(a, 3)", 1.8, lambda xp, sp, u, a: sp.betaincinv(a, 3, u), None),
+    ("BetaPrime(a, 3)", 1.8, lambda xp, sp, u, a: 1 / (1 / sp.betaincinv(a, 3, u) - 1), None),
+    ("Kumaraswamy(a, 5.5)", 2.2, lambda xp, sp, u, a: (1 - (1 - u) ** (1 / 5.5)) ** (1 / a), None),
+    ("StudentT(a)", 4.5, lambda xp, sp, u, a: sp.stdtrit(a, u), None),
     ("VonMises(0, a)", 4, None, stats.vonmises_line(4)),
     ("Bernoulli(a)", 0.3, lambda xp, sp, u, a: 1.0 * (u > 1 - a), stats.bernoulli(0.3)),
     ("DiscreteUniform(1, floor(a))", 20.5, lambda xp, sp, u, a: xp.ceil(u * xp.floor(a)), stats.randint(1, 21)),
@@ -79,13 +80,16 @@ NUMBA_STATS = {
 }
 
 
+class Bell:
+    def pdf(self, x):
+        return math.exp(-x * x / 2)
+
+
 def table_peer(frozen):
-    """UNU.RAN's cost hardly depends on the distribution, so a like one stands in where SciPy has no twin."""
-    if hasattr(frozen.dist, "pmf"):
+    """PINV's cost hardly depends on the distribution, and some take minutes to set up, so the normal stands for all."""
+    if hasattr(frozen, "pmf") and hasattr(frozen.dist, "pmf"):
         return "UNU.RAN guide table", sampling.DiscreteGuideTable(frozen.pmf(np.arange(60))).ppf
-    return "UNU.RAN PINV", sampling.NumericalInversePolynomial(
-        frozen, center=frozen.median(), domain=frozen.support()
-    ).ppf
+    return "UNU.RAN PINV", sampling.NumericalInversePolynomial(Bell()).ppf
 
 
 def constant(text, a, by_hand, frozen, u):

@@ -18,10 +18,10 @@ class Result:
 
 
 def best_times(functions, budget=0.15, rounds=5):
-    """Seconds a call for each function: the best of interleaved rounds, after three warm-up calls."""
+    """Seconds a call for each function: the best of interleaved rounds, after four warm-up calls."""
     repeats = {}
     for name, function in functions.items():
-        for _ in range(3):
+        for _ in range(4):
             start = time.perf_counter()
             function()
             once = time.perf_counter() - start

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import threading
@@ -33,22 +34,24 @@ def threads_allowed() -> bool:
 class Balancer:
     """Runs a job on threads while they are safe and measurably help.
 
-    The first large job is serial: it sets the pace to beat, and a one-off call compiles nothing
-    more. When other processes hold the cores a launch can wait for milliseconds, so once
+    The first two large jobs are serial, and a few later ones: they set the pace to beat, and a one-off
+    call compiles nothing more. When other processes hold the cores a launch can wait for milliseconds, so once
     losses outweigh recent gains the serial kernel runs for twenty times the time that was lost.
     """
 
     def __init__(self, serial: Callable[..., Any], load_parallel: Callable[[], Callable[..., Any]]) -> None:
         self._serial, self._load_parallel = serial, load_parallel
         self._parallel: Callable[..., Any] | None = None
-        self._serial_pace = 0.0
+        self._serial_pace, self._calls = math.inf, 0
         self._penalty = self._credit = 0.0
 
     def __call__(self, work: int, *arguments: Any) -> Any:
         """Call one of the kernels; `work` is roughly the number of values that it computes."""
         if work < PARALLEL_FROM:
             return self._serial(*arguments)
-        if self._serial_pace and self._penalty <= 0 and threads_allowed() and _launching.acquire(False):
+        self._calls += 1
+        sets_pace = self._calls <= 2 or self._calls % 128 == 0
+        if not sets_pace and self._penalty <= 0 and threads_allowed() and _launching.acquire(False):
             try:
                 return self._run_parallel(work, arguments)
             finally:
@@ -56,7 +59,8 @@ class Balancer:
         start = perf_counter()
         result = self._serial(*arguments)
         elapsed = perf_counter() - start
-        self._serial_pace, self._penalty = elapsed / work, max(self._penalty - elapsed, 0.0)
+        self._serial_pace = min(elapsed / work, 1.2 * self._serial_pace)  # a slow call is likely a fluke
+        self._penalty = max(self._penalty - elapsed, 0.0)
         return result
 
     def _run_parallel(self, work: int, arguments: tuple[Any, ...]) -> Any:

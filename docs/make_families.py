@@ -1,0 +1,68 @@
+"""Writes families.md from the definitions."""
+
+import math
+from pathlib import Path
+
+import sympy
+
+from priorjit.families.catalogue import ALIASES, FAMILIES
+from priorjit.model.calls import REQUIRED
+from priorjit.model.distributions import DISTRIBUTIONS
+
+PAGE = Path(__file__).with_name("families.md")
+OPENING = """# Families
+
+Any argument may depend on other parameters, but for sizes, `values`, samples and tables. An argument followed by `=`
+alone must be given by name: libraries disagree on whether it is a scale or a rate. `docs/make_families.py` writes this page.
+
+| family | support | notes | `scipy.stats` | bilby |
+|---|---|---|---|---|
+"""
+
+
+def number(value):
+    return (
+        str(sympy.nsimplify(value, [sympy.pi]))
+        if isinstance(value, float) and math.isfinite(value)
+        else str(value)
+    )
+
+
+def call(name):
+    distribution = DISTRIBUTIONS[name]
+    arguments = [
+        argument
+        if default is REQUIRED
+        else f"{argument}="
+        if argument in distribution.by_keyword
+        else f"{argument}={number(default)}"
+        for argument, default in distribution.signature.items()
+    ]
+    aliases = "".join(f", also `{alias}`" for alias, target in ALIASES.items() if target == name)
+    return f"`{name}({', '.join(arguments)})`{aliases}"
+
+
+def support(name):
+    if name not in FAMILIES:
+        return ""
+    family = FAMILIES[name]
+    location, scale, shapes = family.split(sympy.symbols(list(family.arguments), positive=True))
+    ends = (location + scale * sympy.nsimplify(end, [sympy.pi]) for end in family.support(*shapes))
+    return "whole, " * family.whole + " to ".join(str(end).replace("oo", "inf") for end in ends)
+
+
+def page():
+    rows = [
+        [
+            call(name),
+            support(name),
+            known.summary,
+            *(f"`{text}`" if text else "" for text in (known.scipy, known.bilby)),
+        ]
+        for name, known in DISTRIBUTIONS.items()
+    ]
+    return OPENING + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
