@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import sympy as sp
 
-from priorjit.codegen.lowering import Helpers
+from priorjit.codegen.lowering import Helpers, hoisting
 from priorjit.codegen.printer import imports, indented
 from priorjit.derive.laws import argument_count, standard_formulas
+
+
+def _is_costly(quantile: Any, arguments: Any) -> bool:
+    """Whether a table beats this closed form, as it does one of two or more logs, exponentials and the like.
+
+    A normal quantile stays, since `from_normal` can leave it out.
+    """
+    text = "\n".join(Helpers().body([], hoisting(frozenset(arguments), lambda part: sp.Dummy())(quantile)))
+    costs = re.findall(r"\b(power|log\w*|\w*exp\w*|a?tan2?)\(", text)
+    return (
+        "_quantile" not in text and sum(2 if name in ("power", "atan2", "tan") else 1 for name in costs) >= 2
+    )
 
 
 def law_source(key: Any, part: str) -> str:
@@ -20,7 +33,7 @@ def law_source(key: Any, part: str) -> str:
     if part == "density":
         functions |= {"log_density": ("x, ", law.log_density(x)), "rise": ("", law.rise)}
         functions["points"] = "", sp.Tuple(law.centre, *law.points)
-    elif not law.direct:
+    elif not law.direct or _is_costly(law.direct(p, q), arguments):
         functions["quantile"] = "p, q, ", law.quantile(p, q)
         functions |= {"log_tail": ("x, side, ", law.log_tail(x, side))} if law.whole else {}
     helpers = Helpers()

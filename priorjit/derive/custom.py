@@ -67,11 +67,11 @@ def custom(
         mass = side * (fn.where(side < 0, at(low), at(high)) - at(x))
         return fn.where((mass > 1e-4 * size) & (mass < FARTHEST**0.5), sp.log(mass), NAN)
 
-    def guess(p: Expr, q: Expr) -> Expr:
+    def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
         root = next(solutions(primitive, v, level := sp.Dummy(real=True)), None)
         if root is None:
-            return NAN
-        return in_both_tails(root.xreplace({level: Q * at(low) + P * at(high)})).xreplace({P: p, Q: q})
+            return NAN, NAN
+        return in_both_tails(root.xreplace({level: Q * at(low) + P * at(high)})).xreplace({P: p, Q: q}), NAN
 
     centre = fn.where(high - low < INF, low / 2 + high / 2, clipped(sp.S.Zero, low + 1, high - 1))
     spread = fn.where(high - low < INF, (high - low) / 4, 1)

@@ -48,7 +48,7 @@ class Formulas:
     density: Formula | None = None  # the log of it
     mass: Formula | None = None  # the log of it
     direct: Formula | None = None  # (p, q): a quantile that needs no solver
-    guess: Formula | None = None  # (p, q): where the solver starts
+    guess: Formula | None = None  # (p, q): where the solver starts, and a bound on the error of that, or NaN
     centre: Expr = sp.S.Zero
     spread: Expr = sp.S.One
     atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
@@ -93,7 +93,7 @@ class Formulas:
         if self.whole:
             return op.search_tail(law, p, q, *limits)
         value = op.solve_tail(
-            law, fn.where(skipped, NAN, p), q, *limits, self.guess(p, q) if self.guess else NAN
+            law, fn.where(skipped, NAN, p), q, *limits, *(self.guess(p, q) if self.guess else (NAN, NAN))
         )
         return self.implicit(value, p, q) if self.density else value
 

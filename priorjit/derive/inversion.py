@@ -56,7 +56,7 @@ def solutions(expr: Expr, x: Expr, y: Expr) -> Iterator[Expr]:
         if isinstance(condition, sp.Lt) and condition.lhs == x:
             turn = first.subs(x, condition.rhs)
             for early in solutions(first, x, y):
-                yield from (fn.where(y < turn, early, late) for late in solutions(second, x, y))
+                yield from (merged(y < turn, early, late) for late in solutions(second, x, y))
     elif len(holders := [part for part in expr.args if part.has(x)]) == 1:
         inner, others = holders[0], [part for part in expr.args if not part.has(x)]
         if expr.is_Add or expr.is_Mul:
@@ -85,8 +85,8 @@ def merged(condition: Expr, first: Expr, second: Expr) -> Expr:
             rests = [operation(*[part for part in parts if part not in shared]) for parts in (mine, theirs)]
             if shared:
                 return operation(*shared, merged(condition, *rests))
-    (a, first_rest), (b, second_rest) = first.as_coeff_Mul(), second.as_coeff_Mul()
-    if a != b and not first.is_Number and not second.is_Number:
+    (a, first_rest), (b, second_rest) = (side.as_independent(P, Q, as_Add=False) for side in (first, second))
+    if a != b and first.has(P, Q) and second.has(P, Q):
         return fn.where(condition, a, b) * merged(condition, first_rest, second_rest)
     if second.is_Pow and second.exp == -1 and second.base.func == first.func:
         both = merged(condition, first, second.base)

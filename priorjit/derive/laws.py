@@ -92,7 +92,12 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
     start, v = fn.just_below(low) if law.mass else low, sp.Dummy(real=True)
     density = sp.Lambda(v, law.log_density(v))
     # At each end, use the tail that is the smaller there, since that one is exact.
-    side_low, side_high = (fn.where(law.log_tail(end, -1) < -sp.log(2), -1, 1) for end in (start, high))
+    is_closed = law.direct and not law.direct(P, Q).has(op.solve_tail)
+    median = law.direct(sp.S.Half, sp.S.Half) if is_closed else None  # type: ignore[misc]
+    side_low, side_high = (
+        fn.where(end < median if is_closed else law.log_tail(end, -1) < -sp.log(2), -1, 1)
+        for end in (start, high)
+    )
     at_low, at_high = law.log_tail(start, side_low), law.log_tail(high, side_high)
     total = op.log_mass_between(density, start, high, at_low, law.log_tail(high, side_low))
 
@@ -102,10 +107,16 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
         )
         return op.log_mass_between(density, end, x, at_end, law.log_tail(x, exact_side)) - total
 
-    def guess(p: Expr, q: Expr) -> Expr:
+    def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
         below, above = fn.exponential(at_low), fn.exponential(at_high)
         below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
-        return law.direct(below + p * fn.exponential(total), above + q * fn.exponential(total))  # type: ignore[misc]
+        below, above = below + p * fn.exponential(total), above + q * fn.exponential(total)
+        x = law.direct(below, above)  # type: ignore[misc]
+        rounding = 3e-16 * (1 - total) * fn.minimum(below, above) + 1e-300
+        error = rounding * fn.exponential(-law.log_density(x)) + 1e-15 * (
+            law.spread + fn.absolute(law.centre)
+        )
+        return x, error
 
     return Formulas(
         low,
@@ -113,7 +124,7 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
         tail,
         density=law.density and (lambda x: law.density(x) - total),  # type: ignore[misc]
         mass=law.mass and (lambda x: law.mass(x) - total),  # type: ignore[misc]
-        guess=guess if law.direct and not law.direct(P, Q).has(op.solve_tail) else None,
+        guess=guess if is_closed else None,
         centre=law.centre,
         spread=law.spread,
         atoms=law.atoms,

@@ -26,6 +26,7 @@ from priorjit.numerics.lanes import (
 from priorjit.numerics.normal import normal_quantile
 
 TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
+_GOOD_ENOUGH = 1e-13  # a guess's relative error
 _LAST_STEP = 3e-8  # a Newton step from this close leaves its square
 _NO_DIGITS_LEFT = 1e13  # in the difference of two logs this large
 LARGEST = 8e307  # a difference of two still fits
@@ -57,8 +58,11 @@ def solve_tail(
     centre: Real,
     spread: Real,
     guess: Real,
+    error: Real,
 ) -> Real:
     p = widened(p, q, low, high, centre, spread, guess, operands)
+    if not any_lane(~((error < _GOOD_ENOUGH * abs(guess)) & (guess > low) & (guess < high))):
+        return widened(guess, p)
     bounds, start = (
         (widened(low, p), widened(high, p)),
         (widened(centre, p), widened(spread, p), widened(guess, p)),

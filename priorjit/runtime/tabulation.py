@@ -96,7 +96,9 @@ class _Tabulator:
     def __init__(self) -> None:
         self._densities: dict[tuple[Law, Window], tuple[Any, ...]] = {}
         self._quantiles: dict[Law, Table | None] = {}
-        self._is_direct = functools.cache(lambda key: not hasattr(_formulas(key, "quantile"), "quantile"))
+        self._needs_no_table = functools.cache(
+            lambda key: not hasattr(_formulas(key, "quantile"), "quantile")
+        )
 
     def with_panels(self, law: Law, window: Window = _EVERYWHERE) -> Law:
         """Panels for each part that has only a density. A constant window limits them, however far out it is."""
@@ -125,7 +127,7 @@ class _Tabulator:
             return law._replace(inner=(self.with_quantiles(law.inner[0]),))
         # A table cannot hold the flat stretches of jumps that are neither listed nor whole.
         steps_unknown = not law.whole and any(p.has_mass and not (p.inner or p.atoms) for p in law.parts())
-        if not _is_constant(standard) or steps_unknown or self._is_direct(law.key):
+        if not _is_constant(standard) or steps_unknown or self._needs_no_table(law.key):
             return law
         if standard not in self._quantiles and len(self._quantiles) < MOST_QUANTILE_TABLES:
             self._quantiles[standard] = _quantile_table(standard)

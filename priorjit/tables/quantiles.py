@@ -37,14 +37,16 @@ def _near_table(quantile: Curve, upper: bool, tolerance: float, floor: float, cl
 
 def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> np.ndarray:
     """The log distance y from an origin, as polynomials in t = -log(2 p), split until they are right."""
-    levels = np.array([0.5, 0.25, 1e-2, 1e-4, 1e-12])
+    levels = np.array([0.5, 0.25, 1e-2, 1e-4, 1e-12, 1e-304])
     below, above = np.clip([quantile(levels, 1 - levels), quantile(1 - levels, levels)], -LARGEST, LARGEST)
     # The interquartile range, unless a point mass holds both quartiles.
     median, reach = below[0], next((gap for gap in (above - below)[1:] if gap > 0), TINY)
     origins = _origins(median, max(reach, 1e-8 * abs(median)), low, high)
     offsets = median - origins
     inward = np.where(origins <= low, 1.0, np.where(origins >= high, -1.0, np.sign(offsets)))
-    sizes = inward * np.maximum(abs(offsets), 1e-150 * min(high - low, 1.0))
+    # The size keeps exp(y) a float out to the farthest quantile, even where the median underflows.
+    least = np.maximum(1e-150 * min(high - low, 1.0), 1e-304 * abs([below[-1], above[-1]] - origins))
+    sizes = inward * np.maximum(abs(offsets), least)
     starts = np.where(sizes == offsets, median, origins + sizes)
     floor = reach if low < 0 < high else TINY
 
