@@ -1,4 +1,4 @@
-"""Each family's quantile on a million values, with constant arguments and with one that depends on a parent."""
+"""Each family's quantile on a million values, with constant arguments and with a dependent one."""
 
 import contextlib
 import importlib
@@ -32,7 +32,7 @@ def split_normal(xp, sp, u, minus):
     return 1 + xp.where(left, minus, -0.4) * sp.ndtri(xp.where(left, u / minus, (1 - u) / 0.4) * total / 2)
 
 
-# The declaration, its argument a, the quantile by hand on `xp` and `sp`, and a SciPy distribution where a peer needs one.
+# The declaration, its argument a, the quantile by hand, and a SciPy distribution where a peer needs one.
 FAMILIES = [
     ("Uniform(1, a)", 4, lambda xp, sp, u, a: 1 + (a - 1) * u, None),
     ("LogUniform(1, a)", 50, lambda xp, sp, u, a: xp.exp(xp.log(a) * u), None),
@@ -45,7 +45,12 @@ FAMILIES = [
     ("TruncatedNormal(a, 0.2, 0, 1)", 0.3, truncated_normal, None),
     ("SplitNormal(1, a, 0.4)", 0.1, split_normal, None),
     ("SkewNormal(0, 1, a)", 4, None, stats.skewnorm(4)),
-    ("PowerLaw(a, 1, 100)", -2.35, lambda xp, sp, u, a: (1 + u * (100 ** (a + 1) - 1)) ** (1 / (a + 1)), None),
+    (
+        "PowerLaw(a, 1, 100)",
+        -2.35,
+        lambda xp, sp, u, a: (1 + u * (100 ** (a + 1) - 1)) ** (1 / (a + 1)),
+        None,
+    ),
     ("Pareto(a, 2)", 1.5, lambda xp, sp, u, a: 2 * (1 - u) ** (-1 / a), None),
     ("Triangular(0, a, 4)", 1, triangular, None),
     ("Cauchy(0, a)", 2, lambda xp, sp, u, a: a * xp.tan(PI * (u - 0.5)), None),
@@ -64,11 +69,21 @@ FAMILIES = [
     ("StudentT(a)", 4.5, lambda xp, sp, u, a: sp.stdtrit(a, u), None),
     ("VonMises(0, a)", 4, None, stats.vonmises_line(4)),
     ("Bernoulli(a)", 0.3, lambda xp, sp, u, a: 1.0 * (u > 1 - a), stats.bernoulli(0.3)),
-    ("DiscreteUniform(1, floor(a))", 20.5, lambda xp, sp, u, a: xp.ceil(u * xp.floor(a)), stats.randint(1, 21)),
-    ("Categorical([a, 0.2, 0.8 - a])", 0.5, lambda xp, sp, u, a: 1.0 * (u > a) + (u > a + 0.2), stats.binom(2, 0.4)),
+    (
+        "DiscreteUniform(1, floor(a))",
+        20.5,
+        lambda xp, sp, u, a: xp.ceil(u * xp.floor(a)),
+        stats.randint(1, 21),
+    ),
+    (
+        "Categorical([a, 0.2, 0.8 - a])",
+        0.5,
+        lambda xp, sp, u, a: 1.0 * (u > a) + (u > a + 0.2),
+        stats.binom(2, 0.4),
+    ),
     ("Poisson(a)", 4.5, lambda xp, sp, u, a: xp.ceil(sp.pdtrik(u, a)), stats.poisson(4.5)),
     ("Binomial(40, a)", 0.3, lambda xp, sp, u, a: xp.ceil(sp.bdtrik(u, 40, a)), stats.binom(40, 0.3)),
-]  # fmt: skip
+]
 NUMBA_STATS = {
     "Uniform": ("uniform", 1, 3),
     "Normal": ("norm", 2, 0.3),
@@ -86,7 +101,7 @@ class Bell:
 
 
 def table_peer(frozen):
-    """PINV's cost hardly depends on the distribution, and some take minutes to set up, so the normal stands for all."""
+    """PINV's cost hardly depends on the distribution, and its set-up can take minutes, so one serves all."""
     if hasattr(frozen, "pmf") and hasattr(frozen.dist, "pmf"):
         return "UNU.RAN guide table", sampling.DiscreteGuideTable(frozen.pmf(np.arange(60))).ppf
     return "UNU.RAN PINV", sampling.NumericalInversePolynomial(Bell()).ppf

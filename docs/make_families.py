@@ -12,8 +12,9 @@ from priorjit.model.distributions import DISTRIBUTIONS
 PAGE = Path(__file__).with_name("families.md")
 OPENING = """# Families
 
-Any argument may depend on other parameters, but for sizes, `values`, samples and tables. An argument followed by `=`
-alone must be given by name: libraries disagree on whether it is a scale or a rate. `docs/make_families.py` writes this page.
+Any argument may depend on other parameters, but for sizes, `values`, samples and tables. An argument
+followed by `=` alone must be given by name, as with `scale=` or `rate=`, on which libraries disagree.
+`docs/make_families.py` writes this page.
 
 | family | support | notes | `scipy.stats` | bilby |
 |---|---|---|---|---|

@@ -19,7 +19,8 @@ _HOMES = {
     "priorjit.api": "compile load",
     "priorjit.model.draws": "draw",
     "priorjit.prior": "Prior",
-    "priorjit.shrinkage": "Ash PointNormal ShrinkagePrior fit_normal_means fit_regression fit_trend posterior",
+    "priorjit.shrinkage": """Ash PointNormal ShrinkagePrior
+        fit_normal_means fit_regression fit_trend posterior""",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 

@@ -17,15 +17,21 @@ def peak_on_a_floor(centre, width, low, high):
 
 DENSITIES = {
     "FromPdf(v -> 1 / (v + t), low=0, high=1000)": lambda x: mp.log1p(x) / mp.log(1001),
-    "FromPdf(v -> exp(-((v - 0.7312 * t) / 1e-5)^2 / 2), low=0, high=1)": lambda x: truth.normal((x - 0.7312) / 1e-5),
-    "FromPdf(v -> 1 + exp(-((v - 0.7312 * t) / 1e-5)^2 / 2) / (1e-5 * sqrt(2 * pi)), low=0, high=1)": peak_on_a_floor(0.7312, 1e-5, 0, 1),
+    "FromPdf(v -> exp(-((v - 0.7312 * t) / 1e-5)^2 / 2), low=0, high=1)": lambda x: truth.normal(
+        (x - 0.7312) / 1e-5
+    ),
+    "FromPdf(v -> 1e-5 * sqrt(2*pi) + exp(-((v - 0.7312*t) / 1e-5)^2 / 2), 0, 1)": peak_on_a_floor(
+        0.7312, 1e-5, 0, 1
+    ),
     "FromPdf(v -> exp(-(v - 5000 * t)^2 / 2))": lambda x: truth.normal(x - 5000),
     "FromPdf(v -> v^(-0.9 * t) * (1 - v)^(-0.7), low=0, high=1)": lambda x: truth.cdf("Beta", x, (0.1, 0.3)),
     "FromPdf(v -> 1 / (t + v^2))": lambda x: truth.cdf("Cauchy", x, (0, 1)),
     "FromPdf(v -> where(v < t, 3, 1), low=0, high=2)": lambda x: (3 * min(x, 1) + max(x - 1, 0)) / 4,
     "FromCdf(v -> 1 - exp(-(v / (3 * t))^2), low=0, high=inf)": lambda x: truth.cdf("Weibull", x, (2, 3)),
-    "Truncated(SkewNormal(0, 1, 0 * t), low=45)": lambda x: truth.cdf("TruncatedNormal", x, (0, 1, 45, mp.inf)),
-}  # fmt: skip
+    "Truncated(SkewNormal(0, 1, 0 * t), low=45)": lambda x: truth.cdf(
+        "TruncatedNormal", x, (0, 1, 45, mp.inf)
+    ),
+}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The cache and threads under abuse. Each process prints the transform of one point, which has a closed form."""
+"""The cache and threads under abuse. Each process checks its transform against a closed form."""
 
 import os
 import signal
@@ -39,7 +39,8 @@ def finish(process, code=0):
 
 
 def is_warm(folder):
-    check = "import sys; print('sympy' not in sys.modules and bool(prior.compiled.program('transform').point.stats.cache_hits))"
+    hits = "prior.compiled.program('transform').point.stats.cache_hits"
+    check = f"import sys; print('sympy' not in sys.modules and bool({hits}))"
     return finish(start(folder, SCRIPT + check)).strip() == "True"
 
 
@@ -148,9 +149,10 @@ assert os.waitpid(child, 0)[1] == 0 and is_right()
 def test_a_processor_without_wide_vectors_or_fused_products():
     script = """
         import json, numpy as np, priorjit as pj
-        entries = [e for e in json.load(open("tests/reference/quantiles.json")) if len(e["points"]) == 14][:-3]
+        entries = json.load(open("tests/reference/quantiles.json"))
+        entries = [e for e in entries if len(e["points"]) == 14 and "Truncated(Student" not in e["prior"]]
         prior = pj.compile("\\n".join(f"x{k} = {entry['prior']}" for k, entry in enumerate(entries)))
-        u, x, slack = (np.array([[p[key] for p in e["points"]] for e in entries]).T for key in ("u", "x", "tolerance"))
+        u, x, slack = np.array([[(p["u"], p["x"], p["tolerance"]) for p in e["points"]] for e in entries]).T
         print((abs(prior.transform(u) - x) / slack).max())
     """
     assert float(finish(start(None, script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""))) <= 1

@@ -21,7 +21,8 @@ VALID = [
     "a = U(1, 2)\nb = a + N(0, 0.1) {label='b'}\nrequire b > a and a < 2",
     "w[0] = N(0, 1)\nw[i] = w[i-1] + N(data[i], 1) for i in range(1, 3)\ns = sum(w) / len(w)",
     "x, y = MultivariateNormal([0, 1], [[1, 0.5], [0.5, 1]])\nf = Dirichlet([1, exp(x)])",
-    "s = U(0, 1)\nk = Categorical([s, 1 - s], values=[0, 1])\nm = data[k]\nt = Truncated(Mixture([N(s, 1), 0]), low=-s)",
+    "s = U(0, 1)\nk = Categorical([s, 1 - s], values=[0, 1])\nm = data[k]",
+    "s = U(0, 1)\nt = Truncated(Mixture([N(s, 1), 0]), low=-s)",
     "s = U(1, 2)\nr = LKJ(2, s)\nz = MultivariateNormal([0, 0], sd=[s, 1], corr=r)\no = Ordered(N(0, s), 2)",
     "s = U(1, 2)\nk = FromPdf(v -> 1 / (v + s), low=0, high=9, points=[1])\ne = Empirical(data, bins=2)",
     "t = Tabulated([0, 1], [1, 2])\np[i, j] = where(i > j, t, U(0, 6)) for i in range(2) for j in range(2)",
@@ -29,7 +30,8 @@ VALID = [
 WORDS = [
     *DISTRIBUTIONS,
     *FUNCTION_NAMES,
-    *"( ) [ ] { } , = ~ -> + - * / ^ % // < == and or not for in require".split(),
+    *"()[]{},=~+-*/^%<",
+    *["->", "//", "==", "and", "or", "not", "for", "in", "require"],
 ]  # noqa: SIM905
 WORDS += [
     "0",
@@ -81,8 +83,9 @@ def test_mutated_declarations():
 
 def test_mutated_bilby_files(tmp_path):
     rng, compiled = random.Random(SEED), 0
-    text = """a = bilby.core.prior.Uniform(name='a', minimum=0, maximum=2 * np.pi, boundary='periodic', latex_label='$a$')
-        mass_1 = PowerLaw(2, 1, 5)\nmass_2 = Gaussian(mu=3, sigma=1, unit=None)\nmass_ratio = Constraint(0.1, 1)\nd = 4.0"""
+    text = """a = bilby.core.prior.Uniform(0, maximum=2 * np.pi, boundary='periodic', latex_label='$a$')
+        mass_1 = PowerLaw(2, 1, 5)\nmass_2 = Gaussian(mu=3, sigma=1, unit=None)
+        mass_ratio = Constraint(0.1, 1)\nd = 4.0"""
     words = [
         *WORDS,
         *re.findall(r"[\w.]+", text),

@@ -98,7 +98,8 @@ def test_a_dependent_argument_outside_its_domain(prior):
 
 def test_limiting_points():
     prior = pj.compile(
-        "s = U(0, 1)\na = N(3, s)\nb = LogUniform(2, 2 + s)\nc = TruncatedNormal(3, s, 4, 5)\nd = Gamma(2, scale=s)"
+        "s = U(0, 1)\na = N(3, s)\nb = LogUniform(2, 2 + s)\n"
+        "c = TruncatedNormal(3, s, 4, 5)\nd = Gamma(2, scale=s)"
     )
     assert prior.transform([0, 0.3, 0.3, 0.3, 0.3]).tolist() == [0, 3, 2, 4, 0]
 

@@ -23,15 +23,27 @@ import priorjit as pj
         ("a = 1 / N(0, 1)\nb = 1 / U(1, 2)", "a b a.1", "b a.1"),
         ("a = 0 * N(0, 1)", "a a.1", "a.1"),
         ("k = Bernoulli(0.5)\na = k * N(0, 1)\nb = (k + 1) * N(0, 1)", "k a b a.1", "k b a.1"),
-        ("s = N(0, 1)\na = s * N(0, 1)\nb = (s - s) * N(0, 1)\nc = max(s, 0) * N(0, 1)", "s a b c b.1 c.1", "s a b.1 c.1"),
+        (
+            "s = N(0, 1)\na = s * N(0, 1)\nb = (s - s) * N(0, 1)\nc = max(s, 0) * N(0, 1)",
+            "s a b c b.1 c.1",
+            "s a b.1 c.1",
+        ),
         ("f = Dirichlet([1, 1, 1])", "f[0] f[1] f[2]", "f[0] f[1]"),
         ("x = Mixture([N(0, 1), N(3, 1)], weights=Dirichlet([1, 1]))", "x x.1", "x x.1"),
-        ("s[i, j] = N(0, 5) for i in range(2) for j in range(i + 1)", "s[0,0] s[1,0] s[1,1]", "s[0,0] s[1,0] s[1,1]"),
+        (
+            "s[i, j] = N(0, 5) for i in range(2) for j in range(i + 1)",
+            "s[0,0] s[1,0] s[1,1]",
+            "s[0,0] s[1,0] s[1,1]",
+        ),
         ("w[i] = w[i+1] + N(0, 1) for i in range(2)\nw[2] = 0", "w[0] w[1]", "w[0] w[1]"),
         ("x = [1, 2] + 3 * N([0, 0], 1)", "x[0] x[1]", "x[0] x[1]"),
-        ("lambda ~ N(0, 1); θ ~ N(lambda, 1); N ~ N(θ, 1); e = N".replace(";", "\n"), "lambda θ N e", "lambda θ N"),
+        (
+            "lambda ~ N(0, 1); θ ~ N(lambda, 1); N ~ N(θ, 1); e = N".replace(";", "\n"),
+            "lambda θ N e",
+            "lambda θ N",
+        ),
     ],
-)  # fmt: skip
+)
 def test_columns(text, names, free):
     prior = pj.compile(text)
     assert (prior.names, prior.free, prior.ndim) == (
@@ -129,7 +141,7 @@ def test_operators_bind_as_in_python(formula):
 
 
 def test_layout_does_not_matter():
-    text = "\ufeff# title\r\n\r\n\tx,y ~ MultivariateNormal([0, 1],  # mean\r\n\r\n  [[1, 0],\r\n [0, 1],],)\r\n  "
+    text = "\ufeff# t\r\n\r\n\tx,y ~ MultivariateNormal([0, 1],  # m\r\n  [[1, 0],\r\n [0, 1],],)\r\n  "
     assert pj.compile(text).names == ("x", "y")
 
 

@@ -17,7 +17,8 @@ def round_trip(prior, rows=50):
 
 
 def test_normal_student_and_dirichlet():
-    text = "a = MultivariateNormal([1, 2, 3], c)\nb = MultivariateStudentT(2.5, [1, 2, 3], c)\nf = Dirichlet([0.7, 2, 5])"
+    text = "a = MultivariateNormal([1, 2, 3], c)\nb = MultivariateStudentT(2.5, [1, 2, 3], c)"
+    text += "\nf = Dirichlet([0.7, 2, 5])"
     prior = pj.compile(text, data={"c": COV})
     u, x = round_trip(prior)
     assert np.allclose(x[:, :3], [1, 2, 3] + special.ndtri(u[:, :3]) @ np.linalg.cholesky(COV).T)
@@ -46,7 +47,8 @@ def test_a_sparse_dirichlet_keeps_its_small_parts():
 
 def test_lkj_and_a_normal_that_depends_on_it():
     prior = pj.compile(
-        "r = LKJ(4, 1.5)\ns[i] = U(1, 2) for i in range(4)\nx = MultivariateNormal([0, 1, 2, 3], sd=s, corr=r)"
+        "r = LKJ(4, 1.5)\ns[i] = U(1, 2) for i in range(4)\n"
+        "x = MultivariateNormal([0, 1, 2, 3], sd=s, corr=r)"
     )
     u, x = round_trip(prior, 4000)
     matrices = np.tile(np.eye(4), (len(x), 1, 1))

@@ -1,4 +1,4 @@
-"""The source of a job's module: one body, run on a float for a point and on lanes of eight rows for a batch."""
+"""The source of a job's module: one body, run on a float for a point and on eight lanes for a batch."""
 
 from __future__ import annotations
 

@@ -16,9 +16,10 @@ from priorjit.numerics.elementary import HUGE, TINY
 # What generated code may call, by module.
 LIBRARY = {
     "math": "inf nan",
-    "priorjit.numerics.elementary": """HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil copysign cos cosh exp
-        expm1 floor hypot just_above just_below leftover log log_abs odds_of portion log1mexp log1p log_mix log_near_one log_ratio logaddexp power
-        scaled_exp sign sin sinh sqrt square tan tanh times""",
+    "priorjit.numerics.elementary": """
+        HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil copysign cos cosh exp expm1 floor
+        hypot just_above just_below leftover log log1mexp log1p log_abs log_mix log_near_one log_ratio
+        logaddexp odds_of portion power scaled_exp sign sin sinh sqrt square tan tanh times""",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",

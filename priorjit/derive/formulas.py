@@ -127,7 +127,7 @@ class Formulas:
 
 
 def integrated(law: Formulas, known: Formula | None = None, always: bool = False) -> Formula:
-    """The tail as an integral of the density. `known(x, side)` gives it faster: `always`, or where not NaN."""
+    """The tail as an integral of the density. `known(x, side)` is faster: `always`, or where not NaN."""
 
     def tail(x: Expr, side: Expr) -> Expr:
         v, marks = sp.Dummy(real=True), sp.Tuple(*dict.fromkeys([law.centre, *law.points]))
@@ -199,5 +199,5 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
         return replace(law, direct=formula(quantile, P, Q))
     if family.whole:
         return law
-    # SymPy cannot differentiate the incomplete gamma and beta functions by their shapes, but it can the density.
+    # SymPy has no derivative of an incomplete gamma or beta function by its shape, but has the density's.
     return replace(law, tail=integrated(law, law.tail if family.cdf else None, always=bool(family.cdf)))

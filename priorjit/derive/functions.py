@@ -24,7 +24,7 @@ class Defined(sp.Function):
         return True
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        stand_ins, slope = _slope(type(self), len(self.args), argindex - 1)
+        stand_ins, slope = _slope(self.func, len(self.args), argindex - 1)
         return slope.xreplace(dict(zip(stand_ins, self.args, strict=True)))
 
 

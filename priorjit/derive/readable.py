@@ -59,7 +59,7 @@ def readable(expr: Expr) -> Expr:
         return readable(type(expr).definition(*parts))
     whole = expr.func(*parts)
     constant = (
-        whole.as_independent(*whole.free_symbols, as_Add=True)[0] if whole.is_Add or whole.is_number else 0
+        whole.as_independent(*whole.free_symbols, as_Add=True)[0] if whole.is_Add or whole.is_number else None
     )
     return whole - constant + constant.evalf() if constant and constant.has(sp.Float, sp.log) else whole
 

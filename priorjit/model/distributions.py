@@ -116,7 +116,7 @@ def _custom(name: str, call: Call) -> Law:
     budget = iter(range(MOST_IN_FORMULA))
 
     def shape(value: Value, literal: bool = False) -> Any:
-        # SymPy has to see a 1 to find expm1 and log1p. Other numbers stay out, so changing one compiles nothing.
+        # SymPy must see a 1 to find expm1 and log1p. Other numbers stay out, so a change compiles nothing.
         if literal or value in (0.0, 1.0):
             return value
         if value not in varying or value is function.variable:
@@ -136,8 +136,7 @@ def _custom(name: str, call: Call) -> Law:
 
 
 def _of_family(family: Family) -> Distribution:
-    signature = {name: family.defaults.get(name, REQUIRED) for name in family.arguments}
-    signature = {name: value if value is REQUIRED else float(value) for name, value in signature.items()}
+    signature = _required(*family.arguments) | {name: float(value) for name, value in family.defaults.items()}
     by_keyword = ("scale", "rate") if family.takes_rate else ()
     build = functools.partial(_family, family)
     notes = family.summary, family.scipy, family.bilby

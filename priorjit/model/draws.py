@@ -62,7 +62,7 @@ def _shape(name: str, given: dict[str, Any]) -> tuple[int, ...]:
         column = given.get("column")
         shape = np.shape(given["samples"])[1:] if column is None else np.shape(column)
         return () if shape == (1,) else shape
-    return np.shape(given.get("mean", given.get("alpha")))[:1]
+    return np.shape(given.get("mean", given.get("alpha", 0)))[:1]
 
 
 def _requested(request: Request, shape: tuple[int, ...]) -> Any:

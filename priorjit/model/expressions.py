@@ -102,7 +102,7 @@ class Evaluator:
 
     def _each(self, evaluate: Callable[[Tree, Scope], Any], parts: Iterator[tuple[Tree, Scope]]) -> list[Any]:
         """Asks for all that is missing at once, or a long sum of later names would take quadratic time."""
-        values, missing = [], []
+        values, missing = [], list[Any]()
         for tree, scope in parts:
             try:
                 values.append(evaluate(tree, scope))
@@ -129,7 +129,7 @@ class Evaluator:
         """The values of the loop indices at each turn."""
         scopes = [scope]
         for loop in loops:
-            over, inner = loop.children[0], []
+            over, inner = loop.children[0], list[Scope]()
             if over.kind != "call" or over.value != "range" or not 1 <= len(over.children) <= 3:
                 raise PriorError("a loop runs over range(stop) or range(start, stop).", over.span)
             for outer in scopes:

@@ -1,4 +1,4 @@
-"""SciPy's distributions and shrinkage priors as requests of our own, so that no kernel calls back into Python."""
+"""SciPy's distributions and shrinkage priors as requests of our own, so that no kernel calls Python."""
 
 from __future__ import annotations
 

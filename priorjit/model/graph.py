@@ -129,7 +129,7 @@ class Graph:
             getattr(v, "total", True) for v in operands
         )
         if operation in ANALYTIC:
-            witnesses = [getattr(operand, "witness", operand) for operand in operands]
+            witnesses = [v.witness if isinstance(v, Node) else v for v in operands]
             node.witness = float(FUNCTIONS[operation](*witnesses))
             cancels = operation in ("add", "sub") and abs(node.witness) <= 1e-13 * abs(witnesses[0])
             node.witness = 0.0 if cancels else node.witness

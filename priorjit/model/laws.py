@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
@@ -105,7 +105,7 @@ def point(value: Value) -> Law:
 
 
 def tabled(
-    name: str, numbers: np.ndarray, bounds: Sequence[float], bulk: Sequence[float], whole: bool
+    name: str, numbers: np.ndarray, bounds: Iterable[float], bulk: Sequence[float], whole: bool
 ) -> Law:
     """A law that is nothing but a table: Listed values, polynomial Panels, or a Linear density."""
     discrete = whole or name == "Listed"

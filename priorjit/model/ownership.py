@@ -107,7 +107,7 @@ class _Owners:
 
 
 def link_draws(columns: Sequence[Node], draws: Sequence[Node]) -> list[Link]:
-    """A link for every draw, each after those that it needs. A draw that no column takes is its own column."""
+    """A link for every draw, each after those that it needs. A draw that no column takes stands alone."""
     owners = _Owners(columns)
     for number in range(len(columns)):
         owners.add(number)

@@ -15,7 +15,7 @@ _UNIT_SLOPE = {"add", "sub", "neg", "copy", "abs"}
 
 
 class Cell:
-    """An operation of the language if it has no `detail`; otherwise a kind of step that `derive.rules` knows."""
+    """An operation of the language if it has no `detail`; else a kind of step in `derive.rules`."""
 
     __slots__ = ("operation", "detail", "operands", "name", "problem")
 
@@ -132,7 +132,7 @@ def _undo(builder: _Builder, link: Link) -> list[tuple[Any, list[Any]]]:
 
 
 def backward(model: Model, laws: Mapping[Node, Law], job: str) -> Plan:
-    """From the free columns to their `cdf`, their `density`, whether they are `allowed`, or the `complete` row."""
+    """From the free columns to their `cdf` or `density`, whether they are `allowed`, or a `complete` row."""
     builder = _Builder(model, laws)
     inputs = [builder.add("input", detail=(), name=column.name) for column in model.free]
     builder.of_node.update((column.node, cell) for column, cell in zip(model.free, inputs, strict=True))

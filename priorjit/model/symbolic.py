@@ -32,6 +32,7 @@ class _Converter:
         self.data: dict[str, np.ndarray] = {}
         self.hidden: list[tuple[float, Tree]] = []
         self._names: dict[Any, str] = {}
+        self._data_names: dict[int, str] = {}
         self._waiting: list[Any] = []
         self._foreign: dict[int, tuple[Any, Request]] = {}
         self._named_sums: dict[Any, Any] = {}  # for a term, the latest named sum that has it
@@ -85,13 +86,11 @@ class _Converter:
     def _sequence(self, items: Any, is_entry: bool) -> Tree:
         if np.ma.is_masked(items):
             raise PriorError("this array has masked entries.", self.span, "pass its .compressed().")
-        if hasattr(items, "__array__") or all(isinstance(item, int | float) for item in items):
-            if (items := np.asarray(items)).dtype.kind in "fiub":
-                name = next(
-                    (name for name, known in self.data.items() if known is items), f"<data {len(self.data)}>"
-                )
-                self.data[name] = items
-                return self.tree("name", name)
+        is_flat = hasattr(items, "__array__") or all(isinstance(item, int | float) for item in items)
+        if is_flat and (items := np.asarray(items)).dtype.kind in "fiub":
+            name = self._data_names.setdefault(id(items), f"<data {len(self.data)}>")
+            self.data[name] = items
+            return self.tree("name", name)
         return self.tree("list", None, *[self._value(item, is_entry=is_entry) for item in items])
 
     def _expression(self, expr: Any, variable: Any) -> Tree:
@@ -207,7 +206,7 @@ def converted(
     for condition in [require] if isinstance(require, sp.Basic | str) else require:
         body = converter.entry("require", condition)
         statements.append(converter.tree("requirement", None, body))
-    notes = [("periodic", name, None) for name in periodic]
+    notes: list[tuple[str, str, str | None]] = [("periodic", name, None) for name in periodic]
     notes += [
         (kind, name, str(text))
         for kind, texts in [("label", labels), ("unit", units)]

@@ -1,4 +1,4 @@
-"""A helper and its operands behind a pointer, so that code which calls it is compiled once for all helpers."""
+"""A helper and its operands behind a pointer, so that its caller is compiled once for all helpers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CLOSURE = types.UniTuple(types.voidptr, 2)
 
 
 def closure(helper: Function, operands: Real, like: Real) -> Any:
-    """`helper(x, operands)`, which gives two values, for an x of the type of `like`. It lasts as long as its maker."""
+    """`helper(x, operands)`, which gives two values, for an x like `like`. It ends with its maker's call."""
     return lambda x: helper(x, operands)
 
 

@@ -45,7 +45,7 @@ def _bisect(table: Real, keys: Real, key: Real, first: Real, last: Real) -> Real
 def locate(table: Real, at: Real, key: Real) -> Real:
     """How many of a sorted list's keys are below `key`.
 
-    A guide of equal cells gives the count before each cell and the one key inside it, or NaN if it has several.
+    A guide of equal cells gives the count before each cell and its one key, or NaN if it has several.
     """
     start, scale, cells, keys = gather_record(table, at)[:4]
     cell = floor(_within((key - start) * scale, cells))

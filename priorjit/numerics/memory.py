@@ -163,7 +163,7 @@ def _transfer(to_lanes: bool) -> Any:
         def emit_copy(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             target, source = values[:2] if to_lanes else values[1::-1]
             with cgutils.for_range(builder, values[2]) as loop:
-                # Atomic only so that LLVM does not make the loop a memcpy, which is slow on a few fresh values.
+                # Atomic only to keep LLVM from calling memcpy, which is slow on a few fresh values.
                 value = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", 8)
                 builder.store(value, builder.gep(target, [loop.index]))
             return context.get_dummy_value()

@@ -72,7 +72,7 @@ def call_batch(typing: Any, address: types.Integer, arrays: types.BaseTuple) -> 
     return types.intp(types.intp, arrays), emit
 
 
-_bound_tables = []  # Numba never unloads the code that points to them
+_bound_tables: list[np.ndarray] = []  # Numba never unloads the code that points to them
 
 
 def with_table(kernel: Any, table: np.ndarray) -> Any:

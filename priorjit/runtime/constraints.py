@@ -35,8 +35,8 @@ def allowed_mass(screen: Caller) -> Mass:
             points = ((sobol.random(rows) if sobol else rng.random((rows, width))) * 2**30).astype(np.int32)
             try:
                 hits += [screen(((points ^ shift) + 0.5) * 2.0**-30).sum() for shift in shifts]
-            except ValueError as error:
-                raise PriorError(f"the constraints allow a point that is not valid, {error}") from None
+            except ValueError as fault:
+                raise PriorError(f"the constraints allow a point that is not valid, {fault}") from None
             count += rows
         mass, error = (
             hits.mean() / count,

@@ -45,8 +45,8 @@ def _formulas(key: Any, part: str) -> Any:
 def _standardised(law: Law) -> tuple[Law, Any, Any]:
     """The law at location 0 and scale 1, which one table serves for all, and its location and scale."""
     if law.name == "Paneled":
-        inner, *placement = _standardised(law.inner[0])
-        return law._replace(inner=(inner,), low=0.0, high=0.0), *placement
+        inner, location, scale = _standardised(law.inner[0])
+        return law._replace(inner=(inner,), low=0.0, high=0.0), location, scale
     if law.name not in FAMILIES:
         return law, 0.0, 1.0
     family = FAMILIES[law.name]
@@ -101,7 +101,7 @@ class _Tabulator:
         )
 
     def with_panels(self, law: Law, window: Window = _EVERYWHERE) -> Law:
-        """Panels for each part that has only a density. A constant window limits them, however far out it is."""
+        """Panels for each part that has only a density. A constant window limits them, however far out."""
         if law.inner:
             cut = law.name == "Truncated" and not any(isinstance(bound, Node) for bound in law.own)
             return law._replace(

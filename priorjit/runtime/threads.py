@@ -35,8 +35,8 @@ class Balancer:
     """Runs a job on threads while they are safe and measurably help.
 
     The first two large jobs are serial, and a few later ones: they set the pace to beat, and a one-off
-    call compiles nothing more. When other processes hold the cores a launch can wait for milliseconds, so once
-    losses outweigh recent gains the serial kernel runs for twenty times the time that was lost.
+    call compiles nothing more. When other processes hold the cores a launch can wait for milliseconds,
+    so once losses outweigh recent gains the serial kernel runs for twenty times the time that was lost.
     """
 
     def __init__(self, serial: Callable[..., Any], load_parallel: Callable[[], Callable[..., Any]]) -> None:
