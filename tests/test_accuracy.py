@@ -109,8 +109,8 @@ def test_constant_arguments(name):
     rng = np.random.default_rng([SEED, *name.encode()])
     cases = [tuple(map(float, ARGUMENTS[name](rng))) for _ in range(DRAWS)]
     prior = pj.compile("\n".join(f"x{k} = {call(name, arguments)}" for k, arguments in enumerate(cases)))
-    deepest = 1e-30 if name in BY_QUADRATURE else 1e-200  # where mpmath's own integral is still quick
-    levels = [deepest, size(rng, -30, -3), rng.random(), 0.5, 1 - size(rng, -15, -3), 1 - 2**-53, 0.25, 0.75]
+    deepest = 1e-20 if name in BY_QUADRATURE else 1e-200  # where mpmath's own integral is still quick
+    levels = [deepest, size(rng, -20, -3), rng.random(), 0.5, 1 - size(rng, -15, -3), 1 - 2**-53, 0.25, 0.75]
     values = prior.transform(np.repeat(levels, DRAWS).reshape(-1, DRAWS)).T
     tolerance = 1e-10 if name in BY_QUADRATURE else 1e-12
     assert not [

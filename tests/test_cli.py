@@ -131,7 +131,7 @@ def test_data(run):
 def test_plot_and_show(run):
     run("plot m.pj -n 1000 -o m.pdf")
     assert Path("m.pdf").read_bytes().startswith(b"%PDF")
-    assert run("show m.pj").startswith("θ = 2*u0")
+    assert run("show m.pj").startswith("θ = 2*u₀")
     assert "njit" in run("show m.pj --source") and r"\begin{aligned}" in run("show m.pj --latex")
 
 

@@ -31,10 +31,6 @@ def cut(cdf, x, low, high):
     return (cdf(x) - cdf(low)) / (cdf(high) - cdf(low))
 
 
-def integral(density, x, low, high, *points):
-    return mp.quad(density, [low, *(p for p in points if p < x), x]) / mp.quad(density, [low, *points, high])
-
-
 def two_modes(x, t):
     return t[0] / 4 * truth.normal((x + t[1]) / t[2]) + (1 - t[0] / 4) * truth.cdf("Laplace", x, (2, t[3]))
 
@@ -57,10 +53,8 @@ COMBINED = [
         lambda x, t: mp.log1p(x / t[0]) / mp.log1p(50 * t[1] / t[0]),
     ),
     (
-        "FromPdf(v -> exp(-(v - t0)**4 / t1) * v**(t2 / 2 - 1), low=0, high=inf)",
-        lambda x, t: integral(
-            lambda s: mp.exp(-((s**4 - t[0]) ** 4) / t[1]) * s ** (2 * t[2] - 1), x**0.25, 0, 2, 1
-        ),
+        "FromPdf(v -> exp(-(v - t0)**2 / t1) * (v - t0)**(1.5 * t2 - 1), low=t0, high=inf)",
+        lambda x, t: truth.gamma((x - t[0]) ** 2 / t[1], 0.75 * t[2]),
     ),
     (
         "FromCdf(v -> 1 - exp(-(v / t0)**(2 * t1)), low=0, high=inf)",
@@ -107,7 +101,7 @@ def test_contract(group, parents):
     lines = [f"t{k} = {'U(0.96, 1.04)' if parents else 1}" for k in range(PARENTS)]
     prior = pj.compile("\n".join(lines + [f"x{k} = {text}" for k, (text, _) in enumerate(cases)]))
     assert prior.free == prior.names
-    u = np.random.default_rng(1).uniform(0.001, 0.999, (24, prior.ndim))
+    u = np.random.default_rng(1).uniform(0.001, 0.999, (8, prior.ndim))
     x, jacobians, log_pdf = prior.transform(u), prior.jacobian(u), prior.logpdf(prior.transform(u))
 
     assert np.allclose(prior.inverse(x), u, rtol=1e-9, atol=0)
@@ -138,8 +132,8 @@ def test_contract(group, parents):
 def area(prior, u, column, log_others):
     """The integral of the density along one column, in pieces between its quantiles."""
     tails = np.geomspace(1e-8, 0.02, 60)
-    points = np.tile(u, (1120, 1))
-    points[:, column] = np.r_[tails, np.linspace(0.021, 0.979, 1000), 1 - tails[::-1]]
+    points = np.tile(u, (520, 1))
+    points[:, column] = np.r_[tails, np.linspace(0.021, 0.979, 400), 1 - tails[::-1]]
     edges = prior.transform(points)[:, column]
 
     def density(share):

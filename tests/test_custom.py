@@ -90,3 +90,37 @@ def test_samples_keep_their_cdf_and_a_histogram_its_bins():
     assert stats.ks_2samp(smooth, samples).statistic < 1 / np.sqrt(4000)
     assert (smooth.mean(), smooth.std()) == pytest.approx((samples.mean(), samples.std()), rel=2e-3)
     assert np.allclose(binned, stats.rv_histogram(np.histogram(samples, 12, weights=weights)).ppf(u[:, 1]))
+
+
+@pytest.mark.parametrize(
+    ("text", "frozen"),
+    [
+        ("Truncated(Gumbel(0, 1), low=900)", stats.expon(900)),
+        ("Truncated(Weibull(5, 1), high=1e-100)", stats.powerlaw(5, 0, 1e-100)),
+        ("Truncated(Kumaraswamy(200, 2), high=1e-3)", stats.powerlaw(200, 0, 1e-3)),
+        ("Truncated(Gamma(200, scale=1), high=1e-20)", stats.powerlaw(200, 0, 1e-20)),
+        ("Truncated(Cauchy(0, 1), low=1e200)", stats.pareto(1, scale=1e200)),
+        ("TruncatedNormal(0, 1e10, -1, 2)", stats.uniform(-1, 3)),
+        ("FromCdf(v -> v / (1 + v), low=0)", stats.lomax(1)),
+        ("FromCdf(v -> (1 + tanh(v / 2)) / 2)", stats.logistic()),
+    ],
+)
+def test_tails_that_underflow_or_cancel_as_written(text, frozen):
+    assert np.allclose(
+        pj.compile(f"x = {text}").transform(LEVELS[:, None])[:, 0], frozen.ppf(LEVELS), rtol=1e-10, atol=0
+    )
+
+
+@pytest.mark.parametrize("shape", [1e-6, 2e3, 2e4])
+def test_extreme_gamma_shapes(shape):
+    levels = np.r_[1e-100, LEVELS, 1 - 1e-4]
+    with mp.workdps(30):
+        for u, x in zip(
+            levels, pj.compile(f"x = Gamma({shape}, scale=1)").transform(levels[:, None])[:, 0], strict=True
+        ):
+            assert truth.is_quantile(lambda v: truth.cdf("Gamma", v, (shape, 1)), u, x, 1e-12 * x)
+
+
+def test_the_centre_of_the_cube_is_not_in_a_gap():
+    prior = pj.compile("x = Mixture([U(0, 1), U(2, 3)])")
+    assert prior.logpdf(prior.transform([0.5])) == pytest.approx(np.log(0.5))

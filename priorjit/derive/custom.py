@@ -16,7 +16,7 @@ from priorjit.derive.inversion import P, Q, in_both_tails, solutions
 from priorjit.derive.stable import log_size, stabilised
 from priorjit.numerics.quadrature import FARTHEST
 
-_MOST_TERMS, _MOST_POINTS = 8, 12
+_MOST_TERMS, _MOST_POINTS, _SMALL = 8, 12, 40
 
 
 def _antiderivative(density: Expr, v: Expr) -> Expr | None:
@@ -37,6 +37,15 @@ def _antiderivative(density: Expr, v: Expr) -> Expr | None:
     return total if len(terms) <= _MOST_TERMS and not total.has(sp.Integral, sp.Piecewise) else None
 
 
+def _slope(cdf: Expr, v: Expr) -> Expr:
+    """As a product where possible: the terms of a sum would cancel in the tails."""
+    slope = cdf.replace(sp.tanh, lambda y: 2 / (1 + sp.exp(-2 * y)) - 1).diff(v)
+    if slope.is_Add and sp.count_ops(slope) <= _SMALL:
+        above, below = sp.together(slope).as_numer_denom()
+        slope = sp.expand_mul(above) / below
+    return sp.powsimp(sp.factor_terms(slope), combine="exp")
+
+
 def _turning_points(body: Expr, v: Expr) -> list[Expr]:
     """Where a linear term such as v - mu is 0: the likely peaks, poles and kinks."""
     sums = [part for part in sp.preorder_traversal(body) if part.is_Add or part.is_Relational]
@@ -51,7 +60,7 @@ def custom(
     """Not yet normalised, so that a table can take over that job. `values` follow the variable in `shape`."""
     v = sp.Dummy("v", real=True)
     body = number(of_shape(shape, [v, *values]))
-    height = sp.powsimp(sp.factor_terms(body.diff(v)), combine="exp") if is_cdf else body
+    height = _slope(body, v) if is_cdf else body
     primitive = body if is_cdf else _antiderivative(body, v)
     log_height = fn.where(stabilised(height) < 0, NAN, log_size(height))
 

@@ -13,7 +13,7 @@ from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q, derived_quantile, merged
-from priorjit.derive.stable import log_size, logarithm, stabilised
+from priorjit.derive.stable import log_size, logarithm, stabilised, without_underflow
 from priorjit.derive.trees import substituted
 from priorjit.families.family import Family
 
@@ -170,7 +170,7 @@ def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None
     else:
         survival = family.survival(FUNCTIONS, x, *shapes) if family.survival else _complement(cdf, x)
         log_of = log_size if cdf.is_rational_function(x) else logarithm
-        tail = merged(side < 0, log_of(cdf), log_of(survival))
+        tail = merged(side < 0, *(without_underflow(log_of(mass)) for mass in (cdf, survival)))
     if family.quantile or family.whole:
         quantile = family.quantile and family.quantile(FUNCTIONS, P, Q, *shapes)
     else:

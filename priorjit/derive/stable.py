@@ -70,6 +70,13 @@ def logarithm(product: Expr) -> Expr:
     return _logarithm(stabilised(product))
 
 
+def without_underflow(log_tail: Expr) -> Expr:
+    """log(1 - exp(-g)) is log g where g is tiny, and that holds also where g itself would underflow."""
+    if not isinstance(log_tail, fn.log1mexp):
+        return log_tail
+    return fn.where(log_tail.args[0] > -1e-20, log_size(log_tail.args[0]), log_tail)
+
+
 def log_size(product: Expr) -> Expr:
     """log |product|, as a sum, for factors of any sign."""
     if product.is_number:
@@ -82,6 +89,8 @@ def log_size(product: Expr) -> Expr:
         return sp.Add(*map(log_size, product.args))
     if product.is_Pow:
         return fn.times(product.exp, log_size(product.base))
+    if isinstance(product, fn.log1mexp):
+        return fn.where(product.args[0] < -40, product.args[0], fn.log_abs(product))
     if isinstance(product, fn.expm1):
         power = product.args[0]
         return fn.maximum(power, 0) + fn.log1mexp(-fn.absolute(power))

@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 
 from priorjit.numerics.bindings import bind_scipy, from_scipy, special
-from priorjit.numerics.elementary import log, log1mexp, log1p, log_near_one, polynomial
+from priorjit.numerics.elementary import log, log1mexp, log1p, log_near_one, log_ratio, polynomial, square
 from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import Real, any_lane, clip, inlined, maximum, minimum, primitive, where
+from priorjit.numerics.lanes import Real, any_lane, clip, inlined, maximum, minimum, primitive, where, widened
 from priorjit.numerics.tracing import patched
 
 bind_scipy()
@@ -33,6 +33,7 @@ _LARGE_SHAPE = 500.0
 _CONVERGED, _MOST_TERMS = 4e-16, 2000
 
 
+@primitive()
 def _stirling_remainder(x: Real) -> Real:
     inverse = 1.0 / x
     return inverse * polynomial(inverse * inverse, _STIRLING)
@@ -49,6 +50,11 @@ def log_gamma(x: Real) -> Real:
     return patched(
         small, x >= _STIRLING_FROM, lambda: (x - 0.5) * log(x) - x + _HALF_LOG_TAU + _stirling_remainder(x)
     )
+
+
+@primitive()
+def _log_factorial(a: Real) -> Real:
+    return patched(log_gamma(a + 1.0), a < 0.5, lambda: a * polynomial(a, _LOG_GAMMA) - log1p(a))
 
 
 @primitive()
@@ -78,28 +84,51 @@ def _continued_fraction(terms: Real, operands: Real, first: Real, wanted: Real) 
 
 
 @inlined
-def _gamma_terms(k: Real, operands: Real) -> tuple[Real, Real]:
+def _upper_terms(k: Real, operands: Real) -> tuple[Real, Real]:
     a, x = operands
     return k * (a - k), x - a + 1.0 + 2.0 * k
+
+
+@inlined
+def _lower_terms(k: Real, operands: Real) -> tuple[Real, Real]:
+    a, x = operands
+    before, after = a + 2.0 * k - 1.0, a + 2.0 * k + 1.0
+    return (a + k - 1.0) * k * square(x / before), k + k * x / before + (a + k) * (after - x) / after
+
+
+@called
+def _near_tail_of_large_shape(a: Real, x: Real, lower: Real, wanted: Real) -> Real:
+    """Here the series is too slow, and the logs in front of it cancel. SciPy is sound within 4.5 sigma."""
+    central = square(x - a) < 16.0 * a
+    below = _continued_fraction(
+        _lower_terms, (a, x), a * (a - x + 1.0) / (a + 1.0), wanted & lower & ~central
+    )
+    above = _continued_fraction(_upper_terms, (a, x), x - a + 1.0, wanted & ~lower & ~central)
+    front = a * log_ratio(x, a) - (x - a) + 0.5 * log(a) - _HALF_LOG_TAU - _stirling_remainder(a)
+    far = front + log(where(lower, below, above))
+    if any_lane(wanted & central):
+        return where(central, log(where(lower, _gammainc(a, x), _gammaincc(a, x))), far)
+    return far
 
 
 @called
 def log_gamma_tail(a: Real, x: Real, side: Real) -> Real:
     """The log of a Gamma(a) distribution's mass below x (side < 0) or above it (side > 0)."""
     a, x = where(a > 0.0, a, math.nan), clip(x, 0.0, 1e300)  # off its domain a series would never end
-    lower = x < maximum(a - 0.5, 0.0) + 1.0
-    central = (a > _LARGE_SHAPE) & ((x - a) * (x - a) < 400.0 * a)
-    series = term = 1.0 / a
-    wanted, k = lower & ~central, 0.0
-    while any_lane(wanted) and k < 1e5:
+    lower, large = x < maximum(a - 0.5, 0.0) + 1.0, a > _LARGE_SHAPE
+    series, term = widened(0.0, a, x), widened(1.0, a, x)  # the series less its first term, 1
+    wanted, k = lower & ~large, 0.0
+    while any_lane(wanted):
         k += 1.0
-        term = where(wanted, term * x / (a + k), 0.0)
+        term = where(wanted, term * (x / (a + k)), 0.0)
         series = series + term
         wanted = term > 0.25 * _CONVERGED * series
-    fraction = _continued_fraction(_gamma_terms, (a, x), x - a + 1.0, ~lower & ~central)
-    near = a * log(x) - x - log_gamma(a) + log(where(lower, series, fraction))
-    if any_lane(central):
-        near = where(central, log(where(lower, _gammainc(a, x), _gammaincc(a, x))), near)
+    fraction = _continued_fraction(_upper_terms, (a, x), x - a + 1.0, ~lower & ~large)
+    # In this form every term is small with a, so that the other tail keeps its digits.
+    rest = log_near_one(where(lower, 1.0 + series, a * fraction), where(lower, series, a * fraction - 1.0))
+    near = a * log(x) - x - _log_factorial(a) + rest
+    if any_lane(large):
+        near = where(large, _near_tail_of_large_shape(a, x, lower, large), near)
     return where(lower ^ (side > 0.0), near, log1mexp(near))
 
 

@@ -87,9 +87,7 @@ def _quantile_table(law: Law) -> Table | None:
         return None if numbers is None else Table(numbers)
     on_panels = any(part.name in ("Paneled", "Panels") for part in law.parts())
     low, high = map(float, function("bounds")())
-    return Table(
-        quantiles.smooth_table(function("quantile"), low, high, densities.TOLERANCE if on_panels else 1e-13)
-    )
+    return Table(quantiles.smooth_table(function("quantile"), low, high, on_panels))
 
 
 class _Tabulator:

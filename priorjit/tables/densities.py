@@ -16,7 +16,7 @@ LogDensity = Callable[[np.ndarray], np.ndarray]
 TOLERANCE = 1e-11
 _NEAREST = 1e-305
 _NO_MASS = -740.0  # in logs, against the largest panel
-_FAINT = -60.0  # likewise; here a density's last digits no longer move a quantile's
+FAINT, LOOSER = -60.0, 100  # likewise; so far out a looser fit keeps the tables small
 _SCAN, _MOST_PEAKS, _MOST_PANELS = 2**18, 1000, 400_000
 
 
@@ -135,15 +135,15 @@ def fit_panels(log_density: LogDensity, low: float, high: float, marks: np.ndarr
         share = np.where(scale > -np.inf, scale - largest, -np.inf)
         # A kink is in one half of its parent. Noise is in both, and halving does not shrink it.
         stalled = error > parent_error / 3
-        noisy = stalled & ((np.roll(stalled, len(left) // 2) & (error < 1e-6)) | (share < _FAINT))
+        noisy = stalled & ((np.roll(stalled, len(left) // 2) & (error < 1e-6)) | (share < FAINT))
         affordable = 1e-16 * (tried / 4e4) ** 9 if tried > 4e4 else 0.0
         finest = right - left < np.maximum(128 * np.spacing(np.maximum(abs(left), abs(right))), _NEAREST)
         fits = (
-            (even & ((error < np.where(share > _FAINT, TOLERANCE, 100 * TOLERANCE) * least) | noisy))
+            (even & ((error < np.where(share > FAINT, TOLERANCE, LOOSER * TOLERANCE) * least) | noisy))
             | (share < _NO_MASS)
             | finest
         )
-        fits |= (share < _FAINT) & (flickers > 1)  # a formula whose digits have run out
+        fits |= (share < FAINT) & (flickers > 1)  # a formula whose digits have run out
         fits |= np.exp(share) * error < affordable
         done.append(np.c_[left, scale, coefficients][fits])
         if tried > _MOST_PANELS:
@@ -197,7 +197,7 @@ def whole_panels(log_mass: LogDensity, marks: np.ndarray) -> Panels:
         powers = ((k + 0.5 - left[:, None]) / (right - left)[:, None])[..., None] ** np.arange(RECORD)
         coefficients = np.linalg.solve(powers[:, :RECORD], heights[:, :RECORD, None])
         error = abs((powers[:, RECORD:] @ coefficients)[..., 0] - heights[:, RECORD:]).max(axis=1)
-        noisy = (error > parent_error / 3) & (error < np.where(top > _FAINT, 1e-4, 0.1))
+        noisy = (error > parent_error / 3) & (error < np.where(top > FAINT, 1e-4, 0.1))
         fits = ((error <= 1e-9 * heights.min(axis=1)) | noisy) & (np.ptp(heights, axis=1) < 0.9)
         done.append(np.c_[left, top + np.log(right - left), coefficients[..., 0]][fits])
         left, right = left[~fits], right[~fits]

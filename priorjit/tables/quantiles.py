@@ -11,10 +11,12 @@ from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS
 from priorjit.numerics.memory import RECORD
 from priorjit.numerics.octaves import NODES, fitted, near_records, near_tails
 from priorjit.numerics.roots import LARGEST
+from priorjit.tables import densities
 from priorjit.tables.layout import CHECKS, quantiles_of_values
 
 Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _DEPTH = 15  # by then a cell is one float wide
+_TOLERANCE = 1e-13
 _MOST_VALUES = 2**17
 
 
@@ -35,8 +37,9 @@ def _near_table(quantile: Curve, upper: bool, tolerance: float, floor: float, cl
     return records
 
 
-def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> np.ndarray:
+def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> np.ndarray:
     """The log distance y from an origin, as polynomials in t = -log(2 p), split until they are right."""
+    tolerance = densities.TOLERANCE if on_panels else _TOLERANCE
     levels = np.array([0.5, 0.25, 1e-2, 1e-4, 1e-12, 1e-304])
     below, above = np.clip([quantile(levels, 1 - levels), quantile(1 - levels, levels)], -LARGEST, LARGEST)
     # The interquartile range, unless a point mass holds both quartiles.
@@ -74,7 +77,8 @@ def smooth_table(quantile: Curve, low: float, high: float, tolerance: float) -> 
         found = moved_exp(records @ np.vander(CHECKS, RECORD, increasing=True).T, size, start, origin)
         wanted = moved_exp(y[:, RECORD:], size, start, origin)
         # Many cells to split means noise in the solver's answers, which no split removes.
-        allowed = tolerance * max(1, depth and len(t) / 800) ** 2 * np.maximum(abs(wanted), floor) + TINY
+        allowed = tolerance * max(1, depth and len(t) / 800) ** 4 * np.maximum(abs(wanted), floor) + TINY
+        allowed *= np.where(on_panels & (t[:, RECORD:] > -densities.FAINT - 10), densities.LOOSER, 1)
         rounding = (
             5e-16 * (1 + t[:, RECORD:]) * np.abs(np.gradient(x[:, :RECORD], axis=1)).min(axis=1)[:, None]
         )
