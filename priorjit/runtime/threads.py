@@ -14,6 +14,8 @@ import numba
 
 PARALLEL_FROM = 10_000  # values; below this a launch costs about what it saves
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_IN_MPI = any(os.environ.get(name, "1") != "1" for name in _RANK_COUNTS)
+_LONG = 10_000_000  # values; such a job outlasts any wait for a core
 _PATIENCE, _MOST_CREDIT = 20.0, 0.05  # a multiple, and seconds
 
 # Numba's workqueue layer aborts if two Python threads launch at once.
@@ -27,8 +29,7 @@ def threads_allowed() -> bool:
     """False in a pool's worker or an MPI rank, whose siblings already fill the cores."""
     multiprocessing = sys.modules.get("multiprocessing")
     in_pool = multiprocessing is not None and multiprocessing.parent_process() is not None
-    in_mpi = any(os.environ.get(name, "1") != "1" for name in _RANK_COUNTS)
-    return not (in_pool or in_mpi) and numba.config.NUMBA_NUM_THREADS > 1
+    return not (in_pool or _IN_MPI) and numba.config.NUMBA_NUM_THREADS > 1
 
 
 class Balancer:
@@ -49,9 +50,10 @@ class Balancer:
         """Call one of the kernels; `work` is roughly the number of values that it computes."""
         if work < PARALLEL_FROM:
             return self._serial(*arguments)
-        self._calls += 1
+        self._calls += work < _LONG
         sets_pace = self._calls <= 2 or self._calls % 128 == 0
-        if not sets_pace and self._penalty <= 0 and threads_allowed() and _launching.acquire(False):
+        promising = work >= _LONG or not (sets_pace or self._penalty > 0)
+        if promising and threads_allowed() and _launching.acquire(False):
             try:
                 return self._run_parallel(work, arguments)
             finally:
@@ -69,6 +71,8 @@ class Balancer:
             return self._parallel(*arguments)  # not timed: it starts the threads
         start = perf_counter()
         result = self._parallel(*arguments)
+        if work >= _LONG:
+            return result
         balance = self._credit + self._serial_pace * work - (perf_counter() - start)
         self._credit, self._penalty = min(max(balance, 0.0), _MOST_CREDIT), -_PATIENCE * balance
         return result
