@@ -89,14 +89,21 @@ class Prior:
     def jacobian(self, u: ArrayLike) -> np.ndarray:
         """d names / d u, with the shape (len(names), ndim) for each point."""
         count = len(self.names)
-        shape, points = self.transform(u).shape[:-1], np.atleast_2d(u)  # which also checks u
+        shape = self._transform(u).shape[:-1]  # which checks u, and names the row at fault
+        points = np.asarray(u, float).reshape(-1, self.ndim)
+        if not shape and count * count <= _VALUES_AT_ONCE:
+            return self._pullback(points.repeat(count, 0), self._identity)
         out = np.empty((len(points) * count, self.ndim))
         for start in range(0, len(out), size := max(8, _VALUES_AT_ONCE // count)):
             point, column = np.divmod(np.arange(start, min(start + size, len(out))), count)
-            out[start : start + size] = self.pullback(
-                points[point], 1.0 * (column[:, None] == np.arange(count))
-            )
+            units = np.zeros((len(point), count))
+            units[np.arange(len(point)), column] = 1
+            out[start : start + size] = self._pullback(points[point], units)
         return out.reshape(*shape, count, self.ndim)
+
+    @cached_property
+    def _identity(self) -> np.ndarray:
+        return np.eye(len(self.names))
 
     def sample(self, n: int, rng: Any = None) -> np.ndarray:
         """`n` rows of all columns. `rng` is a seed, a NumPy Generator or a `scipy.stats.qmc` engine."""

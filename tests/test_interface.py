@@ -190,6 +190,7 @@ def test_kernels_in_a_parallel_loop(prior):
     )
     differences = [(expected(U + step) - expected(U - step)) / 2e-7 for step in 1e-7 * np.eye(3)]
     assert np.allclose(matrices, np.stack(differences, -1), rtol=1e-6)
+    assert np.allclose(prior.jacobian(U[0]), np.stack(differences, -1)[0], rtol=1e-6)
 
 
 def test_a_kernel_reports_and_never_raises(prior):
