@@ -101,3 +101,16 @@ def test_a_shrinkage_prior_is_a_distribution():
     tail = 0.15 * stats.norm.sf(abs(x) / 0.5) + 0.05 * stats.norm.sf(abs(x) / 4)
     assert np.allclose(tail, np.minimum(u, 1 - u), rtol=1e-10, atol=0)
     assert (prior.transform(np.array([[0.11], [0.5], [0.89]])) == 0).all()
+
+
+def test_point_masses_that_are_neither_whole_nor_listed():
+    prior = pj.compile("""
+        s = U(0, 1)
+        a = Truncated(Categorical([s / 2, 0.5, 0.5 - s / 2], values=[0.5, 2.5, 3]), low=1)
+        b = Mixture([s, 2 * s])
+        c = Mixture([Categorical([0.5, 0.5], values=[-0.5, 2]), U(0, 1)])
+    """)
+    u = np.c_[np.full(5, 0.5), np.array([0, 0.1, 0.5, 0.9, 1])[:, None].repeat(3, 1)]
+    expected = [[2.5, 2.5, 2.5, 3, 3], [0.5, 0.5, 0.5, 1, 1], [-0.5, -0.5, 0.5, 2, 2]]
+    x = prior.transform(u)
+    assert np.allclose(x[:, 1:].T, expected, rtol=1e-14) and np.isfinite(prior.logpdf(x)).all()

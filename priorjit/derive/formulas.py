@@ -92,6 +92,11 @@ class Formulas:
         limits = self.low, self.high, self.centre, self.spread
         if self.whole:
             return op.search_tail(law, p, q, *limits)
+        if self.mass:
+            # The solver stays strictly inside its bounds, and a point mass may lie on one or far from both.
+            ends = ((fn.just_below, self.low), (fn.just_above, self.high))
+            limits = (*(end if end.is_infinite else move(end) for move, end in ends), *limits[2:])  # type: ignore[assignment]
+            p, q = fn.maximum(p, 1e-300), fn.maximum(q, 1e-300)
         value = op.solve_tail(
             law, fn.where(skipped, NAN, p), q, *limits, *(self.guess(p, q) if self.guess else (NAN, NAN))
         )
@@ -101,7 +106,7 @@ class Formulas:
         hits = []
         for atom in self.atoms:
             before, through = (fn.exponential(self.log_tail(x, -1)) for x in (fn.just_below(atom), atom))
-            hits.append((p >= before) & (p <= through) & (before < through))
+            hits.append(((p > before) | (before <= 0)) & (p <= through) & (before < through))
         value = self.direct(p, q) if self.direct else self._solved(p, q, sp.Or(*hits))
         for atom, hit in zip(self.atoms, hits, strict=True):
             value = fn.where(hit, atom, value)
