@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+import multiprocessing
 import os
-import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter
@@ -27,8 +27,7 @@ if hasattr(os, "register_at_fork"):
 
 def threads_allowed() -> bool:
     """False in a pool's worker or an MPI rank, whose siblings already fill the cores."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    in_pool = multiprocessing is not None and multiprocessing.parent_process() is not None
+    in_pool = multiprocessing.parent_process() is not None
     return not (in_pool or _IN_MPI) and numba.config.NUMBA_NUM_THREADS > 1
 
 
