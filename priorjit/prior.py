@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from priorjit.language.errors import PriorError
 from priorjit.model.model import build
 from priorjit.runtime import storage
-from priorjit.runtime.compiled import Compiled
+from priorjit.runtime.compiled import JOBS, Compiled
 from priorjit.runtime.storage import Declaration
 from priorjit.runtime.tabulation import tabulated_laws
 
@@ -27,9 +27,9 @@ _MOST_REMEMBERED = 16
 _remembered: dict[str, Prior] = {}  # by digest: a pool's worker unpickles the same prior for every task
 
 
-def _quick(job: str, from_cube: bool = False) -> cached_property[Callable[..., Any]]:
+def _quick(job: str) -> cached_property[Callable[..., Any]]:
     def load(prior: Prior) -> Callable[..., Any]:
-        if from_cube:
+        if JOBS[job].reads != "columns":
             prior.refuse_constraints()
         return prior.compiled.caller(job).quick()
 
@@ -58,8 +58,8 @@ class Prior:
         with_mass = {link.column for link in model.links if link.draw.draw.law.has_mass}
         self.discrete: tuple[str, ...] = tuple(c.name for c in model.free if c.node in with_mass)
 
-    _transform, _from_normal = _quick("transform", from_cube=True), _quick("from_normal", from_cube=True)
-    _pullback = _quick("pullback", from_cube=True)
+    _transform, _from_normal = _quick("transform"), _quick("from_normal")
+    _pullback = _quick("pullback")
     _inverse, _logpdf, _grad_logpdf = _quick("inverse"), _quick("logpdf"), _quick("grad_logpdf")
 
     def transform(self, u: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:

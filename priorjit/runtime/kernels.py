@@ -13,7 +13,7 @@ from numba.extending import overload
 from priorjit.codegen.jobs import WRONG_SHAPE
 from priorjit.numerics.memory import release, scratch
 from priorjit.numerics.twins import with_table
-from priorjit.runtime.compiled import Compiled
+from priorjit.runtime.compiled import JOBS, Compiled
 
 _jit = njit(nogil=True, error_model="numpy", forceinline=True)
 
@@ -75,9 +75,9 @@ def bound(compiled: Compiled, name: str, kernel: str) -> Any:
     return _jit(density if (program.job.gives, kernel) == ("density", "point") else mapping)
 
 
-def _kernel(name: str, kernel: str, from_cube: bool = False) -> cached_property[Any]:
+def _kernel(name: str, kernel: str) -> cached_property[Any]:
     def load(kernels: Kernels) -> Any:
-        if from_cube:
+        if JOBS[name].reads != "columns":
             kernels._refuse_constraints()
         return bound(kernels._compiled, name, kernel)
 
@@ -94,13 +94,13 @@ class Kernels:
     def __init__(self, compiled: Compiled, refuse_constraints: Callable[[], None]) -> None:
         self._compiled, self._refuse_constraints = compiled, refuse_constraints
 
-    transform, transform_batch = _kernel("transform", "point", True), _kernel("transform", "batch", True)
+    transform, transform_batch = _kernel("transform", "point"), _kernel("transform", "batch")
     from_normal, from_normal_batch = (
-        _kernel("from_normal", "point", True),
-        _kernel("from_normal", "batch", True),
+        _kernel("from_normal", "point"),
+        _kernel("from_normal", "batch"),
     )
-    pullback, pullback_batch = _kernel("pullback", "point", True), _kernel("pullback", "batch", True)
-    normal_pullback = _kernel("normal_pullback", "point", True)
+    pullback, pullback_batch = _kernel("pullback", "point"), _kernel("pullback", "batch")
+    normal_pullback = _kernel("normal_pullback", "point")
     inverse, inverse_batch = _kernel("inverse", "point"), _kernel("inverse", "batch")
     logpdf, logpdf_batch = _kernel("logpdf", "point"), _kernel("logpdf", "batch")
     logpdf_and_grad, grad_logpdf_batch = _kernel("grad_logpdf", "point"), _kernel("grad_logpdf", "batch")

@@ -84,6 +84,14 @@ def _middles(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.where((left < 0) & (right > 0), 0.0, middles)
 
 
+def _polynomials(shares: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the polynomial through its first RECORD points, and its largest error at the rest."""
+    powers = shares[..., None] ** np.arange(RECORD)
+    coefficients = np.linalg.solve(powers[:, :RECORD], heights[:, :RECORD, None])
+    error = abs((powers[:, RECORD:] @ coefficients)[..., 0] - heights[:, RECORD:]).max(axis=1)
+    return coefficients[..., 0], error
+
+
 def _fitted(log_density: LogDensity, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each panel's log scale, polynomial, relative error, least relative value, and changes to and from 0."""
     width = (right - left)[:, None]
@@ -92,10 +100,8 @@ def _fitted(log_density: LogDensity, left: np.ndarray, right: np.ndarray) -> tup
     top = values.max(axis=1)
     heights = np.nan_to_num(np.exp(values - top[:, None]))
     # Fit where the nodes really fell: near a bound, rounding moves them by much of the panel.
-    powers = ((x - left[:, None]) / width)[..., None] ** np.arange(RECORD)
-    coefficients = np.linalg.solve(powers[:, :RECORD], heights[:, :RECORD, None])
-    error = abs((powers[:, RECORD:] @ coefficients)[..., 0] - heights[:, RECORD:]).max(axis=1)
-    coefficients, least = coefficients[..., 0], heights.min(axis=1)
+    coefficients, error = _polynomials((x - left[:, None]) / width, heights)
+    least = heights.min(axis=1)
     rough = error > 0.1 * least
     coefficients[rough] = np.eye(RECORD)[0] * heights[rough].mean(axis=1)[:, None]
     flickers = np.diff(heights[:, :RECORD] == 0, axis=1).sum(axis=1)
@@ -194,12 +200,10 @@ def whole_panels(log_mass: LogDensity, marks: np.ndarray) -> Panels:
         values = log_mass(k)
         top = values.max(axis=1, initial=-np.inf)
         heights = np.nan_to_num(np.exp(values - top[:, None]))
-        powers = ((k + 0.5 - left[:, None]) / (right - left)[:, None])[..., None] ** np.arange(RECORD)
-        coefficients = np.linalg.solve(powers[:, :RECORD], heights[:, :RECORD, None])
-        error = abs((powers[:, RECORD:] @ coefficients)[..., 0] - heights[:, RECORD:]).max(axis=1)
+        coefficients, error = _polynomials((k + 0.5 - left[:, None]) / (right - left)[:, None], heights)
         noisy = (error > parent_error / 3) & (error < np.where(top > FAINT, 1e-4, 0.1))
         fits = ((error <= 1e-9 * heights.min(axis=1)) | noisy) & (np.ptp(heights, axis=1) < 0.9)
-        done.append(np.c_[left, top + np.log(right - left), coefficients[..., 0]][fits])
+        done.append(np.c_[left, top + np.log(right - left), coefficients][fits])
         left, right = left[~fits], right[~fits]
         middle = np.floor(left + (right - left) / 2)
         left, right, parent_error = np.r_[left, middle], np.r_[middle, right], np.tile(error[~fits], 2)
