@@ -6,7 +6,8 @@ import pytest
 from numba import njit
 
 from priorjit.numerics import elementary, gamma, normal
-from priorjit.numerics.memory import load_lanes, pointer, store_lanes
+from priorjit.numerics.memory import pointer
+from priorjit.numerics.rows import load_some, store_some
 
 rng = np.random.default_rng(0)
 
@@ -22,7 +23,7 @@ def on_every_path(function, x):
         for i in range(len(x)):
             scalars[i] = function(x[i])
         for i in range(0, len(x), 8):
-            store_lanes(pointer(lanes), i, function(load_lanes(pointer(x), i)))
+            store_some(pointer(lanes), i, len(x) - i, function(load_some(pointer(x), i, len(x) - i, 1.0)))
 
     scalars, lanes = np.empty_like(x), np.empty_like(x)
     run(x, scalars, lanes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -19,13 +20,21 @@ _SOLVERS = ("solve_tail", "search_tail", "log_integral", "mean_under", "log_gamm
 
 
 class Block(NamedTuple):
-    """A step's record in the table is its slot, the slots that it reads, and the numbers from `prepare`."""
+    """A step's record in the table is its slot, the slots that it reads, and the numbers from `prepare`.
+
+    In the lines, `{slots[k]}` stands for one of those slots and `{record[k]}` for a position in the table.
+    """
 
     stride: int
     forward: list[str]
     reverse: list[str]
     prepare: list[str]
     cost: int  # roughly, against a plain step
+
+    def lines(self, backward: bool, slots: Sequence[Any], record: Sequence[Any]) -> list[str]:
+        return [
+            line.format(slots=slots, record=record) for line in (self.reverse if backward else self.forward)
+        ]
 
 
 def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
@@ -36,7 +45,7 @@ def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
             slope = rule.slope(read) if rule.slope else derivative(rule.value, read)
             change += _ADJOINT * slope if not free_symbols(slope) else fn.times(_ADJOINT, slope)
         if change != 0:
-            targets.append((f"adjoints[index[at + {position + 1}]] +", change))
+            targets.append((f"adjoints[{{slots[{position + 1}]}}] +", change))
     return targets
 
 
@@ -62,12 +71,14 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
     def lines(*groups: list[tuple[str, Expr]]) -> list[str]:
         groups = tuple([(name, rewrite(bare(sp.S(value)))) for name, value in group] for group in groups)
         used = frozenset().union(*(free_symbols(value) for group in groups for _, value in group))
-        loads = [f"{read} = values[index[at + {k + 1}]]" for k, read in enumerate(reads) if read in used]
+        loads = [f"{read} = values[{{slots[{k}]}}]" for k, read in enumerate(reads, 1) if read in used]
         loads += [
-            f"{c} = table[at + {k + 1 + len(reads)}]" for k, c in enumerate(numbers.values()) if c in used
+            f"{c} = table[{{record[{k}]}}]"
+            for k, c in enumerate(numbers.values(), 1 + len(reads))
+            if c in used
         ]
         if _ADJOINT in used:
-            loads += ["adjoint = adjoints[index[at]]"] + ["value = values[index[at]]"] * (VALUE in used)
+            loads += ["adjoint = adjoints[{slots[0]}]"] + ["value = values[{slots[0]}]"] * (VALUE in used)
         return loads + [
             line for group, prefix in zip(groups, "st", strict=False) for line in helpers.lines(group, prefix)
         ]
@@ -77,8 +88,8 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
     )
     checked = rule.valid != sp.true
     forward = lines(results, [("valid", rule.valid)] * checked)
-    forward += ["values[index[at]] = value"] * (rule.value is not None)
-    forward += ["fault = where(valid, fault, minimum(fault, at))"] * checked
+    forward += ["values[{slots[0]}] = value"] * (rule.value is not None)
+    forward += ["fault = where(valid, fault, minimum(fault, {record[0]}))"] * checked
     reverse = lines(_reverse_targets(rule, reads)) if job.has_reverse else []
     cost = 30 if any(name in line for line in forward + reverse for name in _SOLVERS) else 1
     return Block(

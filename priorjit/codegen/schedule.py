@@ -6,7 +6,9 @@ and so on. Numbers and slots go in a table, so models that differ only in those 
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from priorjit.model.graph import is_literal_power
@@ -14,6 +16,7 @@ from priorjit.model.plans import Cell, Plan
 
 _LARGEST_STEP = 12  # operations
 _MOST_SHAPES = 40  # of arithmetic; past this each operation is a step, which bounds the time to compile
+MOST_UNROLLED = 32  # steps, and columns
 
 
 class Step(NamedTuple):
@@ -24,11 +27,22 @@ class Step(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    steps: dict[Any, list[Step]]  # by shape, in the order of the blocks
+    steps: dict[Any, list[Step]]  # by shape, in the order of the blocks, and then by sweep
     sweeps: int
     slots: int  # the inputs come first, and the outputs next
     inputs: int
     outputs: int
+
+
+class Wiring(NamedTuple):
+    """What a small model's kernel has written into it, and a large one's reads from its table."""
+
+    steps: list[tuple[int, ...]]  # as in the table: the sweep, the shape's number, the slot, the slots read
+    slots: int
+    inputs: int
+    outputs: int
+    columns: int  # of a row that holds more than the inputs
+    free: Sequence[int]  # the inputs among those
 
 
 def _uses(plan: Plan) -> Counter[Cell]:
@@ -102,4 +116,17 @@ def schedule(plan: Plan) -> Schedule:
         step = Step(cell, sweep, slot, [slots[v] if isinstance(v, Cell) else v for v in operands])
         steps.setdefault(shape, []).append(step)
     sweeps = 1 + max(sweep for sweep, _ in times.values())
+    steps = {shape: sorted(group, key=lambda step: step.sweep) for shape, group in steps.items()}
     return Schedule(steps, sweeps, len(slots), len(plan.inputs), len(plan.outputs))
+
+
+def wiring(planned: Schedule, columns: int, free: Sequence[int]) -> Wiring | None:
+    """None for a large model."""
+    if max(columns, sum(map(len, planned.steps.values()))) > MOST_UNROLLED:
+        return None
+    steps = [
+        (step.sweep, number, step.slot, *itertools.compress(step.operands, shape[2]))
+        for number, (shape, group) in enumerate(planned.steps.items())
+        for step in group
+    ]
+    return Wiring(steps, planned.slots, planned.inputs, planned.outputs, columns, free)

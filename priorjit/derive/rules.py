@@ -18,7 +18,7 @@ from priorjit.derive.formulas import Formulas, clipped
 from priorjit.derive.functions import INF, Expr
 from priorjit.derive.inversion import P, Q, solutions
 from priorjit.derive.laws import standard_formulas
-from priorjit.derive.stable import log_size
+from priorjit.derive.stable import log_size, unlogged
 from priorjit.derive.trees import derivative, substituted
 from priorjit.numerics.elementary import HUGE, TINY
 
@@ -90,7 +90,7 @@ def _draw(law: Formulas, source: Expr, from_normal: bool, varies: bool) -> Rule:
 
 def _cdf(law: Formulas, x: Expr) -> Rule:
     """A point mass maps to the middle of its stretch of the cube."""
-    u = fn.minimum(fn.exponential(law.log_tail(x, -1)), 1) - fn.exponential(law.log_mass(x)) / 2
+    u = fn.minimum(unlogged(law.log_tail(x, -1)), 1) - unlogged(law.log_mass(x)) / 2
     on_support = law.log_probability(x) > -INF if law.mass and not law.density else law.covers(x)
     return Rule(u, valid=on_support & (VALUE <= INF))
 

@@ -102,3 +102,18 @@ def log_size(product: Expr) -> Expr:
     if isinstance(product, sp.exp | sp.erfc | fn.ndtr | fn.hypot):
         return logarithm(product)
     return fn.log_abs(stabilised(product))
+
+
+def unlogged(log_mass: Expr) -> Expr:
+    """exp(log_mass), with no log taken only to be undone."""
+    if isinstance(log_mass, fn.where):
+        return fn.where(log_mass.args[0], *map(unlogged, log_mass.args[1:]))
+    if isinstance(log_mass, sp.log):
+        return fn.grouped(log_mass.args[0])
+    if isinstance(log_mass, fn.log_abs):
+        return fn.absolute(log_mass.args[0])
+    if isinstance(log_mass, fn.log_ndtr):
+        return fn.ndtr(log_mass.args[0])
+    if isinstance(log_mass, fn.log1mexp):
+        return -fn.expm1(log_mass.args[0])
+    return sp.exp(log_mass) if log_mass.is_number else fn.exponential(log_mass)

@@ -64,14 +64,18 @@ floor, ceil = _instruction("floor", np.floor), _instruction("ceil", np.ceil)
 asinh, acosh = _from_libm("asinh", np.arcsinh), _from_libm("acosh", np.arccosh)
 
 
+def _reduced(x: Real, bias: int) -> tuple[Real, Real]:
+    """x as r + k log(2), with k + bias in the low bits of an integer."""
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + bias)
+    twos = rounded - (_ROUNDER + bias)
+    return multiply_add(twos, -_LN2[1], multiply_add(twos, -_LN2[0], x)), rounded.bits()
+
+
 def _exp_parts(x: Real) -> tuple[Real, Real, Real]:
     """exp(x) as (1 + fraction) * first * second: one power of two could not reach the subnormals."""
-    x = clip(x, -746.0, 710.0)
-    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + 2046)
-    twos = rounded - (_ROUNDER + 2046)
-    r = multiply_add(twos, -_LN2[1], multiply_add(twos, -_LN2[0], x))
-    half = rounded.bits() >> 1
-    first, second = (half << 52).from_bits(), ((rounded.bits() - half) << 52).from_bits()
+    r, twos = _reduced(clip(x, -746.0, 710.0), 2046)
+    half = twos >> 1
+    first, second = (half << 52).from_bits(), ((twos - half) << 52).from_bits()
     return multiply_add(r * r, polynomial(r, _EXP), r), first, second
 
 
@@ -79,6 +83,13 @@ def _exp_parts(x: Real) -> tuple[Real, Real, Real]:
 def exp(x: Real) -> Real:
     fraction, first, second = _exp_parts(x)
     return multiply_add(fraction, first, first) * second
+
+
+@primitive()
+def relative_exp(x: Real) -> Real:
+    """exp(x), held at exp(600) and 0 below exp(-709). With no overflow or subnormals, it is much shorter."""
+    r, twos = _reduced(clip(x, -709.2, 600.0), 1023)
+    return polynomial(r, (1.0, 1.0, *_EXP)) * (twos << 52).from_bits()
 
 
 @primitive(np.expm1)

@@ -170,3 +170,15 @@ def lane_least(x: Real) -> Real:
 @primitive()
 def clip(x: Real, low: Real, high: Real) -> Real:
     return minimum(maximum(x, low), high)
+
+
+@primitive()
+def with_coordinate(seen: Real, u: Real) -> Real:
+    """Gathers the bits of each u (1 - u), for `all_in_cube`. Without AVX-512 this is quicker than a mask."""
+    return (seen.bits() | multiply_add(u, 1.0 - u, 0.0).bits()).from_bits()
+
+
+@primitive(returns=FLAGS)
+def all_in_cube(seen: Real) -> Real:
+    """A negative product sets the first bit, and NaN the second."""
+    return (seen.bits() >> 62) == 0

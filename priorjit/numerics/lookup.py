@@ -14,8 +14,8 @@ from numba import types
 from priorjit.numerics.elementary import TINY, floor, log, moved_exp, polynomial, sqrt
 from priorjit.numerics.inlining import called
 from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
-from priorjit.numerics.memory import RECORD, gather, gather_record, whole
 from priorjit.numerics.octaves import NEAR_CELLS, near_value
+from priorjit.numerics.records import RECORD, gather, gather_record, read_record, record_value, whole
 from priorjit.numerics.roots import saturated
 
 OCTAVE_BITS, BRANCHES = 5, 8
@@ -41,6 +41,14 @@ def _bisect(table: Real, keys: Real, key: Real, first: Real, last: Real) -> Real
     return first
 
 
+@primitive(
+    lambda table, guide, place: gather_record(table, guide + 2 * np.rint(place)),
+    lambda table, guide, place: types.UniTuple(FLOATS(place), RECORD),
+)
+def _guide_entry(table: Real, guide: Real, place: Real) -> Real:
+    return read_record(table, whole(place) * 2 + whole(guide))
+
+
 @inlined
 def locate(table: Real, at: Real, key: Real) -> Real:
     """How many of a sorted list's keys are below `key`.
@@ -48,8 +56,7 @@ def locate(table: Real, at: Real, key: Real) -> Real:
     A guide of equal cells gives the count before each cell and its one key, or NaN if it has several.
     """
     start, scale, cells, keys = gather_record(table, at)[:4]
-    cell = floor(_within((key - start) * scale, cells))
-    first, pivot, last = gather_record(table, at + 4.0 + 2.0 * cell)[:3]
+    first, pivot, last = _guide_entry(table, at + 4.0, _within((key - start) * scale, cells))[:3]
     if any_lane(~(pivot <= inf)):
         return _bisect(table, at + keys, key, first, last)
     return first + where(pivot < key, 1.0, 0.0)
@@ -72,11 +79,6 @@ def _cell(v: Real) -> tuple[Real, Real]:
     """For v >= 1: the cell that its leading bits name, and how far through that cell it is."""
     cell = ((v.bits() >> (52 - OCTAVE_BITS)) | (1075 << 52)).from_bits() - (2.0**52 + (1023 << OCTAVE_BITS))
     return cell, (((v.bits() << OCTAVE_BITS) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
-
-
-@primitive()
-def record_value(table: Real, position: Real, s: Real) -> Real:
-    return polynomial(s, gather_record(table, position))
 
 
 @called
@@ -112,28 +114,20 @@ def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     return x
 
 
-@primitive(lambda table, at, p: np.nan * p)
-def _shortcut(table: Real, at: Real, p: Real) -> Real:
-    """The entry for p's cell, among equal cells of [0, 1]. A cell with a boundary in it has NaN."""
-    cells = gather(table, at)
-    return gather(table, at + 1.0 + floor(_within(p * cells, cells)))
-
-
-@called
-def _searched(table: Real, at: Real, p: Real, q: Real) -> Real:
-    return gather(table, _part(table, at, 2.0) + locate(table, _part(table, at, 1.0), _signed_tail(p, q)))
+@inlined
+def _rank(table: Real, at: Real, p: Real, q: Real) -> Real:
+    return locate(table, at + RECORD, _signed_tail(p, q))
 
 
 @inlined
 def listed_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
-    entry = _shortcut(table, at + RECORD, p)
-    return _searched(table, at, p, q) if any_lane(~(entry <= inf)) else entry
+    return gather(table, _part(table, at, 1.0) + _rank(table, at, p, q))
 
 
 @inlined
 def _listed_record(table: Real, at: Real, x: Real) -> Real:
     """For the last value that x reaches: how far it extends, and the logs of its mass and its tails."""
-    return gather_record(table, _part(table, at, 4.0) + 4.0 * locate(table, _part(table, at, 3.0), x))
+    return gather_record(table, _part(table, at, 3.0) + 4.0 * locate(table, _part(table, at, 2.0), x))
 
 
 @inlined
@@ -151,7 +145,7 @@ def listed_log_tail(table: Real, at: Real, x: Real, side: Real) -> Real:
 @inlined
 def linear_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     """The quantile of a density that is straight between knots."""
-    record = gather_record(table, _part(table, at, 3.0) + listed_quantile(table, at, p, q))
+    record = gather_record(table, _part(table, at, 1.0) + 6.0 * _rank(table, at, p, q))
     origin, width, before, per_mass, height, growth = record[:6]
     share = (minimum(p, q) - before) * per_mass
     root = sqrt(maximum(height * height + growth * share, 0.0))
@@ -161,8 +155,8 @@ def linear_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
 @inlined
 def _panel(table: Real, at: Real, x: Real) -> tuple[Real, Real]:
     """The number of x's panel, and its record: both ends, then the masses beyond them."""
-    number = locate(table, _part(table, at, 4.0), x)
-    return number, gather_record(table, _part(table, at, 5.0) + 4.0 * number)
+    number = locate(table, _part(table, at, 2.0), x)
+    return number, gather_record(table, _part(table, at, 3.0) + 4.0 * number)
 
 
 @inlined
@@ -170,7 +164,7 @@ def _seen_from(table: Real, at: Real, x: Real, panel: Real, from_left: Real) -> 
     """The position of the panel's polynomial about one of its ends, and x on that scale."""
     number, record = panel
     s = where(from_left, x - record[0], record[1] - x) / (record[1] - record[0])
-    return where(from_left, _part(table, at, 6.0), _part(table, at, 7.0)) + RECORD * number, clip(s, 0.0, 1.0)
+    return where(from_left, _part(table, at, 4.0), _part(table, at, 5.0)) + RECORD * number, clip(s, 0.0, 1.0)
 
 
 @primitive()

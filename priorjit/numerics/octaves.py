@@ -10,9 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
-from priorjit.numerics.elementary import polynomial
 from priorjit.numerics.lanes import Real, minimum, where
-from priorjit.numerics.memory import RECORD, read_record
+from priorjit.numerics.records import RECORD, read_polynomial
 from priorjit.numerics.tracing import FLOAT, Traced
 
 _BITS, _OCTAVES = 4, 12
@@ -46,7 +45,7 @@ def near_value(table: Traced, start: Real, tail: Traced) -> Traced:
     bits = minimum(where(tail > _BELOW, tail, _BELOW), 0.5).bits()
     cell = (bits >> (52 - _BITS)) - (int(np.float64(_BELOW).view(np.int64)) >> (52 - _BITS))
     share = (((bits << _BITS) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
-    return polynomial(share, read_record(table, cell * RECORD + start, RECORD))
+    return read_polynomial(table, cell * RECORD + start, share)
 
 
 def constant_table(beside: Traced, name: str, compute: Callable[[], np.ndarray]) -> Traced:

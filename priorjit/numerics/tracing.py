@@ -132,7 +132,8 @@ def call(name: str, *operands: Traced) -> Traced:
 def llvm(name: str, *operands: Any) -> Traced:
     """A call of one of LLVM's floating-point intrinsics."""
     traced = aligned(*operands)
-    return call(f"llvm.{name}.{f'v{WIDTH}' if traced[0].is_vector else ''}f64", *traced)
+    lanes = f"v{traced[0].value.type.count}" if traced[0].is_vector else ""
+    return call(f"llvm.{name}.{lanes}f64", *traced)
 
 
 def each_lane(function: Callable[..., Traced], *operands: Any) -> Traced:
@@ -150,17 +151,25 @@ def select(mask: Traced, chosen: Any, other: Any) -> Traced:
 
 
 def patched(usual: Traced, mask: Traced, compute: Callable[[], Traced]) -> Traced:
-    """`usual`, with `compute()` in the masked lanes; it does not run when there are none."""
+    """`usual`, with `compute()` in the masked lanes. It is laid out as rare, and skipped if there are none."""
     if not isinstance(mask, Traced):
         return np.where(mask, compute(), usual)  # type: ignore[return-value]
     usual = usual.spread() if mask.is_vector else usual
     builder, before = mask.builder, mask.builder.block
-    with builder.if_then((mask.lane_bits() != 0).value):
+    with builder.if_then((mask.lane_bits() != 0).value, likely=False):
         replaced, inside = select(mask, compute(), usual), builder.block
     merged = builder.phi(usual.value.type)
     merged.add_incoming(usual.value, before)
     merged.add_incoming(replaced.value, inside)
     return usual.wrap(merged)
+
+
+def joined(vectors: list[Traced]) -> Traced:
+    """End to end. Their number is a power of two."""
+    while len(vectors) > 1:
+        order = list(range(2 * vectors[0].value.type.count))
+        vectors = [a.shuffle(b, order) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
 
 
 def unzipped(pairs: list[Traced]) -> tuple[Traced, Traced]:
@@ -169,19 +178,15 @@ def unzipped(pairs: list[Traced]) -> tuple[Traced, Traced]:
     Pairs of even and of odd lanes are joined first, which the loads do for free, so that one
     interleave finishes the job on any processor.
     """
-    groups = [pairs[::2], pairs[1::2]]
-    while len(groups[0]) > 1:
-        order = list(range(2 * groups[0][0].value.type.count))
-        groups = [[a.shuffle(b, order) for a, b in zip(g[::2], g[1::2], strict=True)] for g in groups]
-    return _interleaved(groups[0][0], groups[1][0])
+    return interleaved(joined(pairs[::2]), joined(pairs[1::2]))
 
 
 def zipped(first: Traced, second: Traced) -> list[Traced]:
     """The reverse of `unzipped`."""
-    even, odd = _interleaved(first, second)
+    even, odd = interleaved(first, second)
     return [half.shuffle(half, [lane, lane + 1]) for lane in range(0, WIDTH, 2) for half in (even, odd)]
 
 
-def _interleaved(a: Traced, b: Traced) -> tuple[Traced, Traced]:
+def interleaved(a: Traced, b: Traced) -> tuple[Traced, Traced]:
     low = [lane - 1 + WIDTH if lane % 2 else lane for lane in range(WIDTH)]
     return a.shuffle(b, low), a.shuffle(b, [k + 1 for k in low])

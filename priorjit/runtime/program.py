@@ -10,9 +10,10 @@ import numpy as np
 
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
 from priorjit.codegen.parallel import parallel_source
-from priorjit.codegen.schedule import Step, schedule
+from priorjit.codegen.schedule import Step, schedule, wiring
 from priorjit.model.laws import Table
 from priorjit.model.plans import Cell, Plan
+from priorjit.numerics.records import RECORD
 from priorjit.numerics.twins import address_of
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.tabulation import packed
@@ -23,56 +24,60 @@ def _as_floats(integers: Any) -> np.ndarray:
     return np.ascontiguousarray(integers, np.int64).view(float)
 
 
-def _on_a_cache_line(parts: Sequence[np.ndarray]) -> np.ndarray:
-    size = sum(map(len, parts))
-    room = np.empty(size + 8)
+def _zeros_on_a_cache_line(size: int) -> np.ndarray:
+    room = np.zeros(size + RECORD)
     start = -room.ctypes.data % 64 // 8
-    table = np.concatenate(parts, out=room[start : start + size])
-    table.flags.writeable = False
-    return table
+    return room[start : start + size]
 
 
 class Program:
-    """The table holds a header, the laws' own tables, each step's record, and the bounds of the blocks."""
+    """The table holds a header, the steps' records, the free columns, the blocks' bounds, and the laws' tables."""
 
     def __init__(
         self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float = 0.0
     ) -> None:
         self.job, self.schedule = job, schedule(plan)
         self.inputs, self.outputs, self.columns = self.schedule.inputs, self.schedule.outputs, columns
-        shapes = list(self.schedule.steps)
+        row = (columns, free) if job.reads == "columns" else (self.inputs, ())
+        structure = job, list(self.schedule.steps), wiring(self.schedule, *row)
 
         def generate() -> str:
             from priorjit.codegen.kernels import module_source
 
-            return module_source(job, shapes)
+            return module_source(*structure)
 
-        self.module = load_module(repr((job, shapes)), generate)
-        groups = [sorted(steps, key=lambda step: step.sweep) for steps in self.schedule.steps.values()]
-        self.work = sum(
-            cost * len(steps) for cost, steps in zip(self.module.namespace.COSTS, groups, strict=True)
-        )
+        self.module = load_module(repr(structure), generate)
+        counts = list(map(len, self.schedule.steps.values()))
+        self._strides = self.module.namespace.STRIDES
+        self._starts = np.cumsum([HEADER_SIZE, *np.multiply(self._strides, counts)])
+        self.work = int(np.dot(self.module.namespace.COSTS, counts))
+        self.table = self._table(free, log_constant)
+        self.table.flags.writeable = False
 
-        tables = (
-            value for steps in groups for step in steps for value in step.operands if isinstance(value, Table)
-        )
-        parts, positions = packed(tables, HEADER_SIZE)
-        parts.insert(0, np.zeros(HEADER_SIZE))
-        laws, at, bounds = np.concatenate(parts), sum(map(len, parts)), []
-        self._records: list[tuple[int, int, list[Step]]] = []
-        for number, (shape, steps) in enumerate(zip(shapes, groups, strict=True)):
-            records = self._prepared(number, shape[2], steps, laws, positions)
+    def _table(self, free: Sequence[int], log_constant: float) -> np.ndarray:
+        groups, starts, bounds = self.schedule.steps, self._starts, []
+        for steps, start, stride in zip(groups.values(), starts, self._strides, strict=False):
             ends = np.searchsorted([step.sweep for step in steps], np.arange(self.schedule.sweeps + 1))
-            bounds += [at + records.shape[1] * ends[:-1], at + records.shape[1] * ends[1:]]
-            self._records.append((at, records.shape[1], steps))
-            parts.append(records.ravel())
-            at += records.size
-        header = {**self.schedule._asdict(), "columns": columns, "free": at, "blocks": at + len(free)}
-        parts[0] = np.r_[_as_floats([header[name] for name in HEADER]), log_constant]
-        self.table = _on_a_cache_line([*parts, _as_floats(free), _as_floats(np.transpose(bounds)).ravel()])
+            bounds += [start + stride * ends[:-1], start + stride * ends[1:]]
+        indices = np.r_[free, np.transpose(bounds).ravel()]
+        end = int(starts[-1]) + len(indices)
+        laws_start = end + -end % RECORD
+        operands = (value for steps in groups.values() for step in steps for value in step.operands)
+        parts, positions = packed((value for value in operands if isinstance(value, Table)), laws_start)
+
+        table = _zeros_on_a_cache_line(laws_start + sum(map(len, parts)))
+        header = {**self.schedule._asdict(), "columns": self.columns}
+        header |= {"free": starts[-1], "blocks": starts[-1] + len(free)}
+        table[:HEADER_SIZE] = *_as_floats([header[name] for name in HEADER]), log_constant
+        table[starts[-1] : end] = _as_floats(indices)
+        np.concatenate([*parts, []], out=table[laws_start:])
+        for number, (shape, steps) in enumerate(groups.items()):
+            records = self._prepared(number, shape[2], steps, table, positions)
+            table[starts[number] : starts[number + 1]] = records.ravel()
+        return table
 
     def _prepared(
-        self, number: int, varies: Sequence[bool], steps: list[Step], laws: np.ndarray, positions: Any
+        self, number: int, varies: Sequence[bool], steps: list[Step], table: np.ndarray, positions: Any
     ) -> Any:
         columns = list(zip(*(step.operands for step in steps), strict=True))
         slots = [[step.slot for step in steps], *(c for c, v in zip(columns, varies, strict=True) if v)]
@@ -80,13 +85,14 @@ class Program:
             np.array([positions.get(x, x) for x in c]) for c, v in zip(columns, varies, strict=True) if not v
         ]
         with np.errstate(all="ignore"):
-            numbers = getattr(self.module.namespace, f"prepare{number}")(laws, given)
+            numbers = getattr(self.module.namespace, f"prepare{number}")(table, given)
         return np.column_stack([*map(_as_floats, slots), *(np.broadcast_to(n, len(steps)) for n in numbers)])
 
     def cell_at(self, status: int) -> Cell:
         """The step that a kernel's status points to."""
-        start, stride, steps = next(record for record in reversed(self._records) if record[0] <= status)
-        return steps[(status - start) // stride].cell
+        number = np.searchsorted(self._starts, status, "right") - 1
+        steps = list(self.schedule.steps.values())[number]
+        return steps[(status - self._starts[number]) // self._strides[number]].cell
 
     @cached_property
     def point(self) -> Any:

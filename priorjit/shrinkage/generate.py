@@ -101,7 +101,6 @@ from numba.extending import register_jitable
 
 {imports}
 from priorjit.shrinkage import columns, kernels, knots
-from priorjit.shrinkage.rows import load_some, relative_exp, store_some
 from priorjit.shrinkage.truncated import hazard, scaled_mass, truncated_mean, truncated_variance
 
 OPTIONS = dict(error_model="numpy", nogil=True, fastmath={{"contract"}})

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from priorjit.numerics.elementary import TINY
-from priorjit.numerics.memory import RECORD
+from priorjit.numerics.records import RECORD
 from priorjit.numerics.roots import TIE
 
 CHECKS = np.array([0.015, 0.5, 0.985])
@@ -22,10 +22,10 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
 
 
 def _search(keys: np.ndarray) -> np.ndarray:
-    cells = min(max(8 * len(keys), 512), _MOST_GUIDE_CELLS)
+    cells = min(max(8 * len(keys), 1024), _MOST_GUIDE_CELLS)
     start, width = (keys[0], keys[-1] - keys[0]) if len(keys) else (0.0, 0.0)
     scale = cells / width if 1e-300 < width < np.inf else 0.0
-    cell_of_key = np.floor(np.minimum((keys - start) * scale, cells)) if scale else np.zeros(len(keys))
+    cell_of_key = np.rint(np.minimum((keys - start) * scale, cells)) if scale else np.zeros(len(keys))
     guide = np.searchsorted(cell_of_key, np.arange(cells + 2))
     counts = np.diff(guide, append=guide[-1])
     pivots = np.select([counts == 0, counts == 1], [np.inf, np.r_[keys, 0][guide]], np.nan)
@@ -48,21 +48,9 @@ def _by_signed_tail(through: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray
     return np.maximum.accumulate(np.r_[-upper, 0, lower]), items, np.arange(len(items)) > len(upper)
 
 
-def _quantile_parts(keys: np.ndarray, results: np.ndarray) -> list[np.ndarray]:
-    """The shortcut, the search and the results that `listed_quantile` reads."""
-    cells = int(np.clip(128 * np.sum(np.diff(keys) > 1e-4), 512, 2**14))
-    edges = np.arange(cells + 2) / cells
-    first, last = (
-        np.searchsorted(keys, np.where(p <= 0.5, np.maximum(p, TINY), p - 1))
-        for p in (edges[:-1] - 1e-12, edges[1:] + 1e-12)
-    )
-    shortcut = np.where((first == last) & (edges[1:] < 1) & (edges[:-1] > 0), results[first], np.nan)
-    return [np.r_[cells, shortcut], _search(keys), results]
-
-
 def _value_parts(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> list[np.ndarray]:
     keys, items, _ = _by_signed_tail(through * (1 + TIE), beyond * (1 - TIE))
-    return _quantile_parts(keys, values[items])
+    return [_search(keys), values[items]]
 
 
 def quantiles_of_values(values: np.ndarray, through: np.ndarray, beyond: np.ndarray) -> np.ndarray:
@@ -90,7 +78,7 @@ def _panel_parts(knots: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray
 
 def panels(knots: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """A density that is, between knots, a polynomial: mass per unit of s, as s goes from 0 to 1."""
-    return _joined(*[np.empty(0)] * 4, *_panel_parts(knots, coefficients))  # `linear` fills the first four
+    return _joined(*[np.empty(0)] * 2, *_panel_parts(knots, coefficients))  # `linear` fills the first two
 
 
 def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
@@ -111,9 +99,7 @@ def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
     )
     before = np.where(lower, below[items], above[items + 1])
     records = np.c_[origin, end - origin, before, 1 / masses[items], outer, 2 * (inner - outer)]
-    return _joined(
-        *_quantile_parts(keys, 6.0 * np.arange(len(items))), records, *_panel_parts(knots, coefficients)
-    )
+    return _joined(_search(keys), records, *_panel_parts(knots, coefficients))
 
 
 def panel_masses(coefficients: np.ndarray) -> np.ndarray:

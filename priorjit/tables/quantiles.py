@@ -8,8 +8,8 @@ import numpy as np
 
 from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
 from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS
-from priorjit.numerics.memory import RECORD
 from priorjit.numerics.octaves import NODES, fitted, near_records, near_tails
+from priorjit.numerics.records import RECORD
 from priorjit.numerics.roots import LARGEST
 from priorjit.tables import densities
 from priorjit.tables.layout import CHECKS, quantiles_of_values

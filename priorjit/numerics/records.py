@@ -1,0 +1,78 @@
+"""Numbers from a table, at another position for each lane."""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from priorjit.numerics.elementary import polynomial
+from priorjit.numerics.lanes import FLOATS, Real, multiply_add, primitive
+from priorjit.numerics.memory import PAIR, address, load
+from priorjit.numerics.tracing import FLOAT, WIDTH, Traced, each_lane, interleaved, joined, unzipped
+
+RECORD = 8  # numbers in a table's record: a polynomial of degree 7
+_HALF_RECORD = ir.VectorType(FLOAT, RECORD // 2)
+
+
+def whole(position: Traced) -> Traced:
+    """The nearest integer."""
+    return (position + 2.0**52).bits() & (2**32 - 1)
+
+
+@primitive(lambda table, position: table[np.asarray(position).astype(np.intp)])
+def gather(table: Real, position: Real) -> Real:
+    """`table[position]`, for a position that is a whole float and in range."""
+    return each_lane(lambda lane: load(table, lane), whole(position))
+
+
+def _starts(table: Traced, position: Traced) -> list[Traced]:
+    return [table.wrap(address(table, lane)) for lane in position.lanes()]
+
+
+def read_record(table: Traced, position: Traced) -> tuple[Traced, ...]:
+    """The numbers from an integer position on, loaded in pairs. Those that go unused cost nothing."""
+    if not position.is_vector:
+        return tuple(load(table, position + k) for k in range(RECORD))
+    starts = _starts(table, position)
+    return tuple(v for k in range(0, RECORD, 2) for v in unzipped([load(start, k, PAIR) for start in starts]))
+
+
+@primitive(
+    lambda table, position: tuple(gather(table, position + k) for k in range(RECORD)),
+    lambda table, position: types.UniTuple(FLOATS(position), RECORD),
+)
+def gather_record(table: Real, position: Real) -> Real:
+    return read_record(table, whole(position))
+
+
+def read_polynomial(table: Traced, position: Traced, s: Traced) -> Traced:
+    """The record at an integer position, as a polynomial in s.
+
+    Each record is folded in half twice as it lies, so that two numbers and not eight are moved into lanes.
+    """
+    square = s * s
+    fourth = square * square
+    if not position.is_vector:
+        c = read_record(table, position)
+        folded = [multiply_add(c[k + 4], fourth, c[k]) for k in range(4)]
+        even, odd = (multiply_add(folded[k + 2], square, folded[k]) for k in (0, 1))
+        return multiply_add(odd, s, even)
+    fourth, square = fourth.spread(), square.spread()
+    folded = [
+        multiply_add(
+            load(start, 4, _HALF_RECORD), fourth.shuffle(fourth, [lane] * 4), load(start, 0, _HALF_RECORD)
+        )
+        for lane, start in enumerate(_starts(table, position))
+    ]
+    pairs = []
+    for parity in (0, 1):
+        low, high = (joined([v.shuffle(v, [k, k + 1]) for v in folded[parity::2]]) for k in (0, 2))
+        pairs.append(multiply_add(high, square.shuffle(square, [k & ~1 | parity for k in range(WIDTH)]), low))
+    even, odd = interleaved(*pairs)
+    return multiply_add(odd, s, even)
+
+
+@primitive(lambda table, position, s: polynomial(s, gather_record(table, position)))
+def record_value(table: Real, position: Real, s: Real) -> Real:
+    return read_polynomial(table, whole(position), s)
