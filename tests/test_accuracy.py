@@ -13,7 +13,7 @@ from priorjit.model.distributions import DISTRIBUTIONS
 
 DRAWS = int(os.environ.get("PRIORJIT_TEST_DRAWS", 4))
 SEED = int(os.environ.get("PRIORJIT_TEST_SEED", 0))
-BY_QUADRATURE = ("SkewNormal", "VonMises")
+BY_QUADRATURE = ("VonMises",)
 
 
 def size(rng, low=-6, high=6):

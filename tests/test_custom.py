@@ -28,7 +28,7 @@ DENSITIES = {
     "FromPdf(v -> 1 / (t + v^2))": lambda x: truth.cdf("Cauchy", x, (0, 1)),
     "FromPdf(v -> where(v < t, 3, 1), low=0, high=2)": lambda x: (3 * min(x, 1) + max(x - 1, 0)) / 4,
     "FromCdf(v -> 1 - exp(-(v / (3 * t))^2), low=0, high=inf)": lambda x: truth.cdf("Weibull", x, (2, 3)),
-    "Truncated(SkewNormal(0, 1, 0 * t), low=45)": lambda x: truth.cdf(
+    "Truncated(FromPdf(v -> exp(-(v * t)^2 / 2)), low=45)": lambda x: truth.cdf(
         "TruncatedNormal", x, (0, 1, 45, mp.inf)
     ),
 }

@@ -16,7 +16,8 @@ from priorjit.derive.rules import VALUE, Rule, rule_for
 from priorjit.derive.trees import derivative, free_symbols
 
 _ADJOINT = sp.Symbol("adjoint", real=True)
-_SOLVERS = ("solve_tail", "search_tail", "log_integral", "mean_under", "log_gamma_tail", "log_beta_tail")
+_COSTS = {"solve_tail": 100, "search_tail": 30, "log_integral": 1000, "mean_under": 1000}
+_COSTS |= {function.__name__: 30 for function in fn.LOG_TAILS}
 
 
 class Block(NamedTuple):
@@ -91,7 +92,9 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
     forward += ["values[{slots[0]}] = value"] * (rule.value is not None)
     forward += ["fault = where(valid, fault, minimum(fault, {record[0]}))"] * checked
     reverse = lines(_reverse_targets(rule, reads)) if job.has_reverse else []
-    cost = 30 if any(name in line for line in forward + reverse for name in _SOLVERS) else 1
+    cost = max(
+        (cost for name, cost in _COSTS.items() for line in forward + reverse if name in line), default=1
+    )
     return Block(
         1 + len(reads) + len(numbers), forward, reverse, helpers.body(given, sp.Tuple(*numbers)), cost
     )

@@ -14,8 +14,8 @@ from priorjit.numerics.twins import call_batch
 
 
 @njit(parallel=True, nogil=True)
-def parallel(address, numbers, {arrays}):
-    status, share = 0, (len(given) // 512 + 1) * 8
+def parallel(address, threads, numbers, {arrays}):
+    status, share = 0, (len(given) // (8 * threads) + 1) * 8
     for part in prange((len(given) + share - 1) // share):
         rows = slice(part * share, (part + 1) * share)
         status = max(status, abs(call_batch(address, (numbers, {slices}))))
@@ -23,7 +23,7 @@ def parallel(address, numbers, {arrays}):
 
 
 POINT, ROWS = Array(float64, 1, "C", readonly=True), Array(float64, 2, "C", readonly=True)
-SIGNATURES = {{"parallel": (intp, POINT, {types})}}
+SIGNATURES = {{"parallel": (intp, intp, POINT, {types})}}
 """
 
 

@@ -151,7 +151,7 @@ def _complement(cdf: Expr, x: Expr) -> Expr:
         return fn.where(cdf.args[0], *(_complement(branch, x) for branch in cdf.args[1:]))
     if isinstance(cdf, fn.ndtr | sp.erf):
         return fn.ndtr(-cdf.args[0]) if isinstance(cdf, fn.ndtr) else sp.erfc(cdf.args[0])
-    if isinstance(cdf, sp.exp) and isinstance(cdf.args[0], fn.log_gamma_tail | fn.log_beta_tail):
+    if isinstance(cdf, sp.exp) and isinstance(cdf.args[0], fn.LOG_TAILS):
         *arguments, side = cdf.args[0].args
         return sp.exp(cdf.args[0].func(*arguments, -side))
     return sp.together(1 - cdf) if cdf.has(x) and cdf.is_rational_function(x) else 1 - cdf

@@ -147,6 +147,16 @@ log_beta_tail = defined(
 )
 
 
+def _skew_tail(alpha: Expr, x: Expr, side: Expr) -> Expr:
+    t = sp.Symbol("t", real=True)
+    density = sp.exp(-(t**2) / 2) * sp.erfc(-alpha * t / sp.sqrt(2)) / sp.sqrt(2 * sp.pi)
+    return sp.log(where(side < 0, sp.Integral(density, (t, -oo, x)), sp.Integral(density, (t, x, oo))))
+
+
+log_skew_tail = defined("log_skew_tail", _skew_tail)
+LOG_TAILS = (log_gamma_tail, log_beta_tail, log_skew_tail)  # the last argument of each is the side
+
+
 def spelled_out(expr: Expr) -> Expr:
     """The expression in SymPy's own functions, for reading and for evaluation by mpmath."""
     while expr.has(Defined):

@@ -41,10 +41,9 @@ def _categorical(values: Sequence[Expr], weights: Sequence[Expr], whole: bool) -
 
     def quantile(p: Expr, q: Expr) -> Expr:
         through = itertools.accumulate(weights, lambda total, w: fn.grouped(total + w))
-        value, before = values[0], sp.S.Zero
-        for candidate, weight, total in zip(values, weights, through, strict=True):
-            value = fn.where((weight > 0) & (before * (1 + TIE) < p + TINY), candidate, value)
-            before = total
+        value = values[0]
+        for candidate, weight, before in zip(values[1:], weights[1:], through, strict=False):
+            value = fn.where(p > fn.where(weight > 0, before * (1 + TIE) - TINY, INF), candidate, value)
         return value
 
     return Formulas(

@@ -9,6 +9,13 @@ import sympy as sp
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
 
+_UNLOGGED = {
+    sp.log: fn.grouped,
+    fn.log_abs: fn.absolute,
+    fn.log_ndtr: fn.ndtr,
+    fn.log1mexp: lambda x: -fn.expm1(x),
+}
+
 
 def _with_expm1(total: Expr) -> Expr:
     """c exp(y) - c as c expm1(y), and likewise c b^y - c."""
@@ -105,15 +112,15 @@ def log_size(product: Expr) -> Expr:
 
 
 def unlogged(log_mass: Expr) -> Expr:
-    """exp(log_mass), with no log taken only to be undone."""
+    """exp(log_mass), with no log taken only to be undone. More than two factors could overflow."""
+    if log_mass.is_number:
+        return sp.exp(log_mass)
     if isinstance(log_mass, fn.where):
         return fn.where(log_mass.args[0], *map(unlogged, log_mass.args[1:]))
-    if isinstance(log_mass, sp.log):
-        return fn.grouped(log_mass.args[0])
-    if isinstance(log_mass, fn.log_abs):
-        return fn.absolute(log_mass.args[0])
-    if isinstance(log_mass, fn.log_ndtr):
-        return fn.ndtr(log_mass.args[0])
-    if isinstance(log_mass, fn.log1mexp):
-        return -fn.expm1(log_mass.args[0])
-    return sp.exp(log_mass) if log_mass.is_number else fn.exponential(log_mass)
+    if type(log_mass) in _UNLOGGED:
+        return _UNLOGGED[type(log_mass)](log_mass.args[0])
+    number, rest = log_mass.as_independent(sp.Symbol, as_Add=True)
+    above, below = sp.sift(sp.Add.make_args(rest), lambda term: type(term) in _UNLOGGED, binary=True)
+    if len(above) == 1 and len(below) <= 1 and all(type(-term) in _UNLOGGED for term in below):
+        return sp.exp(number) * unlogged(above[0]) / unlogged(-sp.Add(*below))
+    return fn.exponential(log_mass)

@@ -157,7 +157,9 @@ _define(
     {"loc": REAL, "scale": SCALE, "alpha": REAL},
     (1, 2, 4),
     **_LOC_SCALE,
+    cdf=lambda m, x, alpha: m.exp(m.log_skew_tail(alpha, x, -1)),
     density=lambda m, x, alpha: m.sqrt(2 / m.pi) * m.exp(-(x**2) / 2) * m.ndtr(alpha * x),
+    bulk=lambda m, alpha: (0.75 * alpha / m.hypot(1, alpha), 0.6 + 0.4 / m.hypot(1, alpha)),
     scipy="skewnorm(alpha, loc, scale)",
 )
 _define(

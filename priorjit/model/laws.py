@@ -18,6 +18,8 @@ from priorjit.numerics.elementary import HUGE
 from priorjit.tables import layout
 
 MOST_PARTS, MOST_LEVELS = 100, 5
+# A few comparisons beat a table, but lack its precision in a tiny upper tail.
+_MOST_COMPARED, _LEAST_COMPARED = 6, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,21 +116,27 @@ def tabled(
     return Law(name, own, low, high, detail=whole, has_density=not discrete, has_mass=discrete, whole=whole)
 
 
-def categorical(values: np.ndarray, weights: Sequence[Value]) -> Law:
-    """Constant values, with weights that sum to 1."""
-    whole = _are_whole(values.tolist())
-    if not any(isinstance(weight, Node) for weight in weights):
-        distinct, places = np.unique(values, return_inverse=True)
-        masses = np.bincount(places, np.array(weights))
-        distinct, masses = distinct[masses > 0], masses[masses > 0]
-        bulk = layout.bulk_of(np.r_[distinct[0], distinct], masses)
-        return tabled("Listed", layout.listed(distinct, masses), distinct[[0, -1]], bulk, whole)
-    if len(values) > MOST_PARTS:
-        raise PriorError(f"weights that depend on other parameters are limited to {MOST_PARTS} values.")
+def _compared(values: np.ndarray, weights: Sequence[Value], whole: bool) -> Law:
     order = np.argsort(values)
     ranked = tuple(values[order].tolist())
     own = *ranked, *(weights[i] for i in order)
     return Law("Categorical", own, ranked[0], ranked[-1], (), whole, False, True, whole, ranked)
+
+
+def categorical(values: np.ndarray, weights: Sequence[Value]) -> Law:
+    """Constant values, with weights that sum to 1."""
+    whole = _are_whole(values.tolist())
+    if any(isinstance(weight, Node) for weight in weights):
+        if len(values) > MOST_PARTS:
+            raise PriorError(f"weights that depend on other parameters are limited to {MOST_PARTS} values.")
+        return _compared(values, weights, whole)
+    distinct, places = np.unique(values, return_inverse=True)
+    masses = np.bincount(places, np.array(weights))
+    distinct, masses = distinct[masses > 0], masses[masses > 0]
+    if whole and 1 < len(masses) <= _MOST_COMPARED and masses.min() >= _LEAST_COMPARED:
+        return _compared(distinct, masses.tolist(), whole)._replace(atoms=())
+    bulk = layout.bulk_of(np.r_[distinct[0], distinct], masses)
+    return tabled("Listed", layout.listed(distinct, masses), distinct[[0, -1]], bulk, whole)
 
 
 def _extreme(graph: Graph, operation: str, values: Sequence[Value]) -> Value:

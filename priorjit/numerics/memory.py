@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from priorjit.numerics.lanes import LANES
 from priorjit.numerics.tracing import (
     FLOAT,
+    INDEX,
     INTEGER,
     WIDTH,
     Traced,
@@ -118,3 +119,11 @@ def load(start: Traced, offset: Any, kind: ir.Type = FLOAT) -> Traced:
 
 def store(value: Traced, start: Traced, offset: Any) -> None:
     start.builder.store(value.value, address(start, offset, value.value.type), align=8)
+
+
+def prefetch(start: Traced, offset: int) -> None:
+    """A hint, which is safe past the end of an array."""
+    place, builder = address(start, offset, ir.IntType(8)), start.builder
+    kind = ir.FunctionType(ir.VoidType(), [place.type, INDEX, INDEX, INDEX])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [place, INDEX(0), INDEX(3), INDEX(1)])  # a read, into the nearest cache, of data

@@ -9,8 +9,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from priorjit.numerics.lanes import LANES
-from priorjit.numerics.memory import PAIR, VECTOR, load, store
+from priorjit.numerics.memory import PAIR, VECTOR, load, prefetch, store
 from priorjit.numerics.tracing import WIDTH, Traced, from_lanes, select, unzipped, zipped
+
+_AHEAD = 512  # numbers; the processor's own prefetching falls behind when a row takes long
 
 
 def _transfer(to_lanes: bool) -> Any:
@@ -60,6 +62,8 @@ def _transfer(to_lanes: bool) -> Any:
             with builder.if_else((count >= WIDTH).value, likely=True) as (full, partial):
                 with full:
                     move(lanes, memory, columns, known, None)
+                    for line in range((known or 0) * to_lanes):
+                        prefetch(memory, WIDTH * line + _AHEAD)
                 with partial:
                     move(lanes, memory, columns, known, count)
             return context.get_dummy_value()

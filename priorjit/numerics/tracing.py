@@ -151,7 +151,7 @@ def select(mask: Traced, chosen: Any, other: Any) -> Traced:
 
 
 def patched(usual: Traced, mask: Traced, compute: Callable[[], Traced]) -> Traced:
-    """`usual`, with `compute()` in the masked lanes. It is laid out as rare, and skipped if there are none."""
+    """`usual`, with `compute()` in the masked lanes. It is laid out as rare, and skipped for none."""
     if not isinstance(mask, Traced):
         return np.where(mask, compute(), usual)  # type: ignore[return-value]
     usual = usual.spread() if mask.is_vector else usual

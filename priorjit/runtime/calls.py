@@ -113,7 +113,7 @@ class Caller:
                     place, point = f" in row {row}", arrays[0][row]
                     break
         if status != BAD_INPUT:
-            cell = self.program.cell_at(status)
+            cell = self.program.step_at(status)[1].cell
             return ValueError(f"for `{cell.name}`{place}: {cell.problem}.")
         in_cube = self.job.reads == "from_cube"
         k = int(np.argmin((point >= 0) & (point <= 1) if in_cube else point == point))

@@ -7,12 +7,13 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numba import get_num_threads
 
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
 from priorjit.codegen.parallel import parallel_source
 from priorjit.codegen.schedule import Step, schedule, wiring
 from priorjit.model.laws import Table
-from priorjit.model.plans import Cell, Plan
+from priorjit.model.plans import Plan
 from priorjit.numerics.records import RECORD
 from priorjit.numerics.twins import address_of
 from priorjit.runtime.cache import load_module
@@ -31,7 +32,7 @@ def _zeros_on_a_cache_line(size: int) -> np.ndarray:
 
 
 class Program:
-    """The table holds a header, the steps' records, the free columns, the blocks' bounds, and the laws' tables."""
+    """The table holds a header, the steps' records, the free columns, the blocks' bounds, and lookups."""
 
     def __init__(
         self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float = 0.0
@@ -88,11 +89,11 @@ class Program:
             numbers = getattr(self.module.namespace, f"prepare{number}")(table, given)
         return np.column_stack([*map(_as_floats, slots), *(np.broadcast_to(n, len(steps)) for n in numbers)])
 
-    def cell_at(self, status: int) -> Cell:
-        """The step that a kernel's status points to."""
-        number = np.searchsorted(self._starts, status, "right") - 1
-        steps = list(self.schedule.steps.values())[number]
-        return steps[(status - self._starts[number]) // self._strides[number]].cell
+    def step_at(self, position: int) -> tuple[Any, Step]:
+        """The shape and the step whose record is here, which is where a kernel's status points."""
+        number = np.searchsorted(self._starts, position, "right") - 1
+        shape, steps = list(self.schedule.steps.items())[number]
+        return shape, steps[(position - self._starts[number]) // self._strides[number]]
 
     @cached_property
     def point(self) -> Any:
@@ -105,7 +106,8 @@ class Program:
     @cached_property
     def parallel(self) -> Any:
         source = parallel_source(self.job)
-        return partial(load_module(source, lambda: source).kernel("parallel"), address_of(self.batch))
+        kernel = load_module(source, lambda: source).kernel("parallel")
+        return partial(kernel, address_of(self.batch), get_num_threads())
 
     @cached_property
     def balanced(self) -> Balancer:
