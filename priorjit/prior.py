@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike
 from priorjit.language.errors import PriorError
 from priorjit.model.model import build
 from priorjit.runtime import storage
+from priorjit.runtime.calls import checked_rows
 from priorjit.runtime.compiled import JOBS, Compiled
+from priorjit.runtime.sampling import VALUES_AT_ONCE, sample
 from priorjit.runtime.storage import Declaration
 from priorjit.runtime.tabulation import tabulated_laws
 
 if TYPE_CHECKING:
     from priorjit.runtime.kernels import Kernels
 
-_VALUES_AT_ONCE = 2**18
 _MOST_REMEMBERED = 16
 _remembered: dict[str, Prior] = {}  # by digest: a pool's worker unpickles the same prior for every task
 
@@ -91,10 +92,10 @@ class Prior:
         count = len(self.names)
         shape = self._transform(u).shape[:-1]  # which checks u, and names the row at fault
         points = np.asarray(u, float).reshape(-1, self.ndim)
-        if not shape and count * count <= _VALUES_AT_ONCE:
+        if not shape and count * count <= VALUES_AT_ONCE:
             return self._pullback(points.repeat(count, 0), self._identity)
         out = np.empty((len(points) * count, self.ndim))
-        for start in range(0, len(out), size := max(8, _VALUES_AT_ONCE // count)):
+        for start in range(0, len(out), size := max(8, VALUES_AT_ONCE // count)):
             point, column = np.divmod(np.arange(start, min(start + size, len(out))), count)
             units = np.zeros((len(point), count))
             units[np.arange(len(point)), column] = 1
@@ -112,29 +113,15 @@ class Prior:
         is_engine = hasattr(rng, "fast_forward")
         if is_engine and rng.d != self.ndim:
             raise ValueError(f"the engine has {rng.d} dimensions, but the prior has {self.ndim}.")
-        rng = rng if is_engine else np.random.default_rng(rng)
-        out, done, tried = np.empty((n, len(self.names))), 0, 0
-        most = 2 ** max(3, (_VALUES_AT_ONCE // len(self.names)).bit_length())
-        while done < n:
-            rows = min(
-                most, 2 ** int(max(n - done, tried) + 63).bit_length() if self.constrained else n - done
-            )
-            u = rng.random(rows if is_engine else (rows, self.ndim))
-            if self.constrained:
-                screened = self.compiled.caller("screened_transform")(u)
-                kept = screened[screened[:, -1] > 0, :-1][: n - done]
-                out[done : done + len(kept)], rows, tried = kept, len(kept), tried + rows
-                if tried > 10_000 * (done + rows + 1):
-                    _ = self.log_mass  # which raises if too little is allowed
-            else:
-                self.transform(u, out[done : done + rows])
-            done += rows
-        return out
+        if is_engine:
+            return sample(self.compiled, n, rng.random)
+        generator = np.random.default_rng(rng)
+        return sample(self.compiled, n, lambda rows: generator.random((rows, self.ndim)))
 
     def allowed(self, x: ArrayLike) -> Any:
         """Whether the constraints hold, for the free columns or for all columns."""
         if not self.constrained:
-            return np.ones_like(self.logpdf(x), bool)[()]
+            return np.ones(checked_rows("x", x, self.free, len(self.names)).shape[:-1], bool)[()]
         return (self.compiled.caller("allowed")(x, strict=False)[..., 0] > 0)[()]
 
     @property

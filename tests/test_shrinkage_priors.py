@@ -181,8 +181,8 @@ def test_threads_change_nothing():
     (x, s), g = data(100_001), PRIORS[0]
     family, table = g._family(), g._table()
     sums = np.zeros((2, 25, 23))
-    for name, into in zip(("gradient", "gradient_parallel"), sums, strict=True):
-        family.module.kernel(name)(x, s, x, table, np.empty((0, len(x))), into)
+    for load, into in zip((family.serial, family.parallel), sums, strict=True):
+        load("gradient")(x, s, x, table, np.empty((0, len(x))), into)
     assert sums[0, :, 1].sum() == pytest.approx(by_scipy(g, x, s)[0].sum(), rel=1e-13)
     np.testing.assert_array_equal(*sums)
 

@@ -24,7 +24,7 @@ LIBRARY = {
         panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
     "priorjit.numerics.twins": "outcome renamed tiling",
-    "priorjit.numerics.roots": "search_tail solve_tail",
+    "priorjit.numerics.roots": "past_ties search_tail solve_tail",
     "priorjit.numerics.skew": "log_skew_tail",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
     "priorjit.numerics.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where

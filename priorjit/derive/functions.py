@@ -118,6 +118,7 @@ scaled_exp = defined("scaled_exp", lambda factor, x: factor * sp.exp(x))
 hypot = defined("hypot", lambda x, y: sp.sqrt(x**2 + y**2))
 arccot = defined("arccot", lambda x: sp.atan2(1, x))
 just_above, just_below = defined("just_above", lambda x: x), defined("just_below", lambda x: x)
+past_ties = defined("past_ties", lambda mass: mass)
 # A stick broken at the given odds: the piece, what is left, and the odds that give a piece.
 portion = defined("portion", lambda whole, odds: whole * odds / (1 + odds))
 leftover = defined("leftover", lambda whole, odds: whole / (1 + odds))

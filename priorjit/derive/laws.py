@@ -22,8 +22,6 @@ from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q
 from priorjit.derive.operators import TABLE
 from priorjit.families.catalogue import FAMILIES
-from priorjit.numerics.elementary import TINY
-from priorjit.numerics.roots import TIE
 
 
 def _point(value: Expr) -> Formulas:
@@ -43,7 +41,7 @@ def _categorical(values: Sequence[Expr], weights: Sequence[Expr], whole: bool) -
         through = itertools.accumulate(weights, lambda total, w: fn.grouped(total + w))
         value = values[0]
         for candidate, weight, before in zip(values[1:], weights[1:], through, strict=False):
-            value = fn.where(p > fn.where(weight > 0, before * (1 + TIE) - TINY, INF), candidate, value)
+            value = fn.where(p > fn.where(weight > 0, fn.past_ties(before), INF), candidate, value)
         return value
 
     return Formulas(

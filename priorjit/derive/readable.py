@@ -41,6 +41,9 @@ _NAMED = {
     fn.times: lambda factor, value: factor * value,
     fn.where: lambda condition, a, b: b if a == NAN else fn.where(condition, a, b),
     fn.log_gamma_tail: lambda a, x, side: sp.log(sp.Function("P" if side < 0 else "Q")(a, x)),
+    fn.log_skew_tail: lambda alpha, x, side: sp.log(
+        sp.Function("Φ")(-side * x) + 2 * side * sp.Function("T")(x, alpha)
+    ),
     fn.log_beta_tail: lambda a, b, x, y, side: sp.log(
         sp.Function("I")(*((x, a, b) if side < 0 else (y, b, a)))
     ),

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from priorjit.language.bilby_classes import JOINT_DISTRIBUTIONS, JOINT_PRIORS, Arguments, Place, Unsupported
+from priorjit.language.bilby_arguments import Arguments, Place, Unsupported
+from priorjit.language.bilby_classes import CLASSES, JOINT_DISTRIBUTIONS, JOINT_PRIORS
 from priorjit.language.bilby_quantities import derivations
 from priorjit.language.bilby_values import Construction, Reference, value_of, written
 from priorjit.language.errors import PriorError, Span
@@ -123,7 +124,7 @@ def translate(text: str, folder: Path, extra: str = "") -> Translation:
     definitions, constraints = {}, {}
     for key, value in values.items():
         try:
-            definition, constraint = _translated(value, Place(key, folder, values), spans[key])
+            definition, constraint = _translated(value, Place(key, folder, values, CLASSES), spans[key])
         except Unsupported:
             if key in defined:
                 continue

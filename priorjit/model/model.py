@@ -38,6 +38,10 @@ class Model:
     hosts: dict[Node, str]  # for messages: the first name that each draw serves
     used_data: dict[str, Any]
 
+    @property
+    def has_loops(self) -> bool:
+        return any(column.statement.children[2:] for column in self.columns)
+
 
 def _columns_and_constants(statements: Statements) -> tuple[list[Column], dict[str, Any]]:
     columns, constants = [], {}

@@ -87,7 +87,8 @@ def forward(model: Model, laws: Mapping[Node, Law], source: str, columns: bool, 
     roots = [column.node for column in model.columns] if columns else []
     nodes = ancestors(roots + (model.requirements if allowed else []))
     draws, needed = {link.column: link.draw for link in model.links}, set(nodes)
-    inputs = {draws[c.node]: builder.add("input", detail=()) for c in model.free if draws[c.node] in needed}
+    free = [column for column in model.free if draws[column.node] in needed]
+    inputs = {draws[column.node]: builder.add("input", detail=(), name=column.name) for column in free}
     for node in nodes:
         if not node.draw:
             builder.add_operation(node)

@@ -38,6 +38,12 @@ def saturated(x: Real) -> Real:
     return where(abs(x) < 2.0 * TINY, 0.0, where(abs(x) > 0.99 * LARGEST, x * inf, x))
 
 
+@primitive()
+def past_ties(mass: Real) -> Real:
+    """What u must exceed to pass this cumulative mass. Even u = 0 passes a mass of 0."""
+    return mass * (1.0 + TIE) - TINY
+
+
 @inlined
 def _first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real) -> Real:
     """A normal quantile, taken in the log of the distance to a bound that lies ahead."""

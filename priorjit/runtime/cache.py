@@ -131,12 +131,19 @@ class GeneratedModule:
         return dispatcher
 
     def _compile(self, dispatcher: Any, signature: Any) -> None:
-        from numba.core.caching import NullCache
+        from numba.core.caching import FunctionCache, NullCache
+        from numba.core.runtime import rtsys
+
+        class QuickCache(FunctionCache):
+            def load_overload(self, signature: Any, context: Any) -> Any:
+                """Numba's own first imports all that it can compile, which is a quarter of a warm start."""
+                rtsys.initialize(context)
+                return self._load_overload(signature, context)
 
         for attempt in range(2 if self._file else 0):
             # A damaged pickle can raise anything. A real fault recurs below.
             with contextlib.suppress(Exception):
-                dispatcher.enable_caching()
+                dispatcher._cache = QuickCache(dispatcher.py_func)
                 folder = Path(dispatcher.stats.cache_path)
                 pattern = f"{dispatcher.__module__}.{dispatcher.__name__}-*.nb?"
                 for file in folder.glob(pattern):

@@ -30,6 +30,13 @@ def _numbers(name: str, value: Any, widths: Sequence[int]) -> ndarray:
     return array
 
 
+def checked_rows(name: str, given: Any, free: Sequence[str], columns: int) -> ndarray:
+    """A point or a batch that holds the free columns, or else `columns` of them."""
+    if hasattr(given, "columns") and set(free) <= set(given.columns):
+        given = given[list(free)]  # a DataFrame's names outrank its order
+    return _numbers(name, given, [len(free), columns])
+
+
 def _checked_out(out: Any, shape: tuple[int, ...], arrays: Sequence[ndarray]) -> ndarray:
     if not isinstance(out, ndarray) or out.dtype != _FLOAT or out.shape != shape or not out.flags.writeable:
         found = (
@@ -58,10 +65,8 @@ class Caller:
 
     def _arrays(self, given: Any, weights: Any) -> list[ndarray]:
         program = self.program
-        if hasattr(given, "columns") and set(self._free) <= set(given.columns):
-            given = given[list(self._free)]  # a DataFrame's names outrank its order
-        widths = [program.inputs, program.columns if self.job.reads == "columns" else program.inputs]
-        arrays = [_numbers(self._letter, given, widths)]
+        columns = program.columns if self.job.reads == "columns" else program.inputs
+        arrays = [checked_rows(self._letter, given, self._free, columns)]
         if self.job.gives == "pullback":
             gradient, shape = (
                 _numbers("g", weights, [program.outputs]),

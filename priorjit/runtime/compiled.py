@@ -47,8 +47,9 @@ class Compiled:
             plan = plans.forward(model, self.laws, job.reads, columns=name != "screen", allowed=job.screened)
         positions = {column.node: position for position, column in enumerate(model.columns)}
         free = [positions[column.node] for column in model.free]
-        program = Program(job, plan, free, len(positions), -self.mass.log if job.has_density else 0.0)
-        return Caller(program, [column.name for column in model.free])
+        log_constant = -self.mass.log if job.has_density else 0.0
+        program = Program(job, plan, free, len(positions), log_constant, model.has_loops)
+        return Caller(program, [cell.name for cell in plan.inputs])
 
     def program(self, name: str) -> Program:
         return self.caller(name).program

@@ -11,8 +11,8 @@ from numba import carray, njit, types
 from numba.extending import overload
 
 from priorjit.codegen.jobs import WRONG_SHAPE
+from priorjit.numerics.addresses import with_table
 from priorjit.numerics.memory import release, scratch
-from priorjit.numerics.twins import with_table
 from priorjit.runtime.compiled import JOBS, Compiled
 
 _jit = njit(nogil=True, error_model="numpy", forceinline=True)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import get_num_threads
 
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
 from priorjit.codegen.parallel import parallel_source
@@ -15,10 +14,9 @@ from priorjit.codegen.schedule import Step, schedule, wiring
 from priorjit.model.laws import Table
 from priorjit.model.plans import Plan
 from priorjit.numerics.records import RECORD
-from priorjit.numerics.twins import address_of
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.tabulation import packed
-from priorjit.runtime.threads import Balancer
+from priorjit.runtime.threads import Balancer, on_threads
 
 
 def _as_floats(integers: Any) -> np.ndarray:
@@ -35,12 +33,13 @@ class Program:
     """The table holds a header, the steps' records, the free columns, the blocks' bounds, and lookups."""
 
     def __init__(
-        self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float = 0.0
+        self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float, has_loops: bool
     ) -> None:
         self.job, self.schedule = job, schedule(plan)
         self.inputs, self.outputs, self.columns = self.schedule.inputs, self.schedule.outputs, columns
         row = (columns, free) if job.reads == "columns" else (self.inputs, ())
-        structure = job, list(self.schedule.steps), wiring(self.schedule, *row)
+        # A plate stays a loop however short it is, so that changing its length compiles nothing.
+        structure = job, list(self.schedule.steps), None if has_loops else wiring(self.schedule, *row)
 
         def generate() -> str:
             from priorjit.codegen.kernels import module_source
@@ -105,9 +104,7 @@ class Program:
 
     @cached_property
     def parallel(self) -> Any:
-        source = parallel_source(self.job)
-        kernel = load_module(source, lambda: source).kernel("parallel")
-        return partial(kernel, address_of(self.batch), get_num_threads())
+        return on_threads(self.batch, parallel_source(self.job))
 
     @cached_property
     def balanced(self) -> Balancer:

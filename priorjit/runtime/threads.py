@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import multiprocessing
 import os
@@ -11,6 +12,9 @@ from time import perf_counter
 from typing import Any
 
 import numba
+
+from priorjit.numerics.addresses import address_of
+from priorjit.runtime.cache import load_module
 
 PARALLEL_FROM = 10_000  # values; below this a launch costs about what it saves
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -29,6 +33,12 @@ def threads_allowed() -> bool:
     """False in a pool's worker or an MPI rank, whose siblings already fill the cores."""
     in_pool = multiprocessing.parent_process() is not None
     return not (in_pool or _IN_MPI) and numba.config.NUMBA_NUM_THREADS > 1
+
+
+def on_threads(serial: Any, source: str) -> Callable[..., Any]:
+    """The parallel twin of a serial kernel, from a source that `codegen.parallel` wrote."""
+    kernel = load_module(source, lambda: source).kernel("parallel")
+    return functools.partial(kernel, address_of(serial), numba.config.NUMBA_NUM_THREADS)
 
 
 class Balancer:

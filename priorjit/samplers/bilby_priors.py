@@ -21,6 +21,7 @@ from bilby.core.utils import random
 
 from priorjit.model.graph import ancestors
 from priorjit.prior import Prior
+from priorjit.runtime import sampling
 from priorjit.runtime.compiled import Compiled
 from priorjit.samplers.functions import UNDEFINED, all_columns, completer, finite, positions, transformer
 
@@ -77,13 +78,11 @@ class _Part:
 
     def sample(self, size: Any) -> np.ndarray:
         shape = () if size is None else np.atleast_1d(size)
-        found, missing = [np.empty((0, len(self.names)))], int(np.prod(shape))
-        while missing > 0:
-            rows = min(int(missing * np.exp(-self.compiled.mass.log)), 1 + 2**18 // len(self.names))
-            columns = self._quick(transformer)(random.rng.random((rows, len(self.names))))
-            found.append((columns[columns[:, -1] > 0] if self.constrained else columns)[:missing, self._kept])
-            missing -= len(found[-1])
-        return np.concatenate(found).T.reshape(len(self.names), *shape)
+        width = len(self.names)
+        rows = sampling.sample(
+            self.compiled, int(np.prod(shape)), lambda count: random.rng.random((count, width))
+        )
+        return rows[:, self._kept].T.reshape(width, *shape)
 
 
 def _density(compiled: Compiled) -> Any:

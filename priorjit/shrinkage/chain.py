@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from priorjit.shrinkage import kalman, knots, search, weights
+from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.objective import Objective, squared, under_noise
-from priorjit.shrinkage.priors import Ash, Prior
+from priorjit.shrinkage.priors import Ash
 
 _LEAST_NOISE = 1e-5  # of the data's spread; an exact fit would take it to 0
 
@@ -34,10 +35,7 @@ class Chain:
         most = len(self._y) // 16 + 8
         least = 1.001 * np.partition(variances, -most)[-most] if np.count_nonzero(variances) > most else 0.0
         uniforms = self._rng.random((2, len(self._y))) if uniforms is None else uniforms
-        work, state = (
-            np.empty(int(table[1]) * family.functions.ROOM),
-            (self._sites, self._messages, self._report),
-        )
+        work, state = family.work_space(table), (self._sites, self._messages, self._report)
         family.module.kernel("sweep_knots")(
             self._y / self.sigma, self._degree, least, table, work, uniforms, *state
         )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import checks
+from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior
 from priorjit.shrinkage.kernels import UNINFORMATIVE, FamilyKernels, NotFiniteError, family_kernels
-from priorjit.shrinkage.priors import MOST_COMPONENTS, BoundedPrior
 
 
 def _start_and_limits(symbol: Any, given: Any) -> tuple[float, float, float]:

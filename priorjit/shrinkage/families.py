@@ -29,6 +29,11 @@ class Family:
     unit: Expr = sp.S.One
     em_updates: dict[Expr, Expr] = field(default_factory=dict)  # in terms of `score`
 
+    @property
+    def slots(self) -> int:
+        """In each component's record."""
+        return max(len(group.slots) for group in self.groups)
+
 
 def score(member: int, column: int) -> Expr:
     """The log-likelihood's slope in a member's weight (column 0) or in one of its slots."""

@@ -1,20 +1,20 @@
-"""Running a family's generated kernels, from Python and from users' compiled code."""
+"""Running a family's generated kernels from Python."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import register_jitable
 
+from priorjit.codegen.parallel import sharing_source
 from priorjit.runtime.cache import load_module
-from priorjit.runtime.threads import Balancer
+from priorjit.runtime.threads import Balancer, on_threads
 from priorjit.shrinkage import checks, columns
-from priorjit.shrinkage.parameters import Space
+from priorjit.shrinkage.jobs import JOBS
 
 BLOCK = 4096  # rows summed together; it is fixed, so that sums do not depend on the number of threads
 UNINFORMATIVE = 1e40  # stands for an infinite error, in the prior's own unit
@@ -22,12 +22,17 @@ NO_EXTRA = np.zeros(0)
 
 VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
 INPUT = VECTOR.copy(readonly=True)
-_OUTPUTS = {"gradient": 0, "pullback": 0, "mean": 1, "log_marginal": 1, "null": 1}
-_OUTPUTS |= {"moments": 2, "tails": 2, "kept_mean": 3}
+_PARALLEL = sharing_source(
+    arrays="x, s, extra, table, out, sums",
+    types="POINT, POINT, POINT, POINT, float64[:, ::1], float64[:, ::1]",
+    count="len(sums)",
+    step=1,
+    arguments="x, s, extra, table, out, sums, first, last",
+)
 
 
 def signatures(jobs: Sequence[str]) -> dict[str, tuple[Any, ...]]:
-    found = {job + twin: (*[INPUT] * 4, MATRIX, MATRIX) for job in jobs for twin in ("", "_parallel")}
+    found = dict.fromkeys(jobs, (*[INPUT] * 4, MATRIX, MATRIX, types.intp, types.intp))
     for storage, design in columns.STORAGE.items():
         found[f"sweep_{storage}"] = (design, *columns.SWEEP_ARGUMENTS)
     found["sweep_knots"] = (VECTOR, types.intp, types.float64, VECTOR, VECTOR, *[MATRIX] * 4)
@@ -65,15 +70,25 @@ class FamilyKernels:
         self.functions = self.module.namespace
         self._balancers: dict[str, Balancer] = {}
 
+    def serial(self, job: str) -> Callable[..., Any]:
+        kernel = self.module.kernel(job)
+        return lambda *arrays: kernel(*arrays, 0, len(arrays[-1]))
+
+    def parallel(self, job: str) -> Callable[..., Any]:
+        return on_threads(self.module.kernel(job), _PARALLEL)
+
+    def work_space(self, prior: np.ndarray) -> np.ndarray:
+        """What a sweep needs to work on one row, for a prior's table."""
+        return np.empty(int(prior[1]) * self.functions.ROOM)
+
     def run(
         self, job: str, x: np.ndarray, s: np.ndarray, prior: np.ndarray, extra: np.ndarray = NO_EXTRA
     ) -> Outcome:
         """Run a job on contiguous vectors of one length; `prior` is a table."""
         if job not in self._balancers:
-            parallel = functools.partial(self.module.kernel, f"{job}_parallel")
-            self._balancers[job] = Balancer(self.module.kernel(job), parallel)
+            self._balancers[job] = Balancer(self.serial(job), lambda: self.parallel(job))
         count = int(prior[1])
-        out = np.empty((_OUTPUTS.get(job, count), len(x)))
+        out = np.empty((JOBS[job].output_rows(count), len(x)))
         sums = np.zeros((-(-len(x) // BLOCK), 3 + count * self.functions.SCORED))
         # Short jobs sit between NumPy's products, whose threads would fight ours.
         work = len(x) * count if len(x) > 8 * BLOCK else 0
@@ -87,9 +102,7 @@ class FamilyKernels:
     def _explain(self, job: str, x: Any, s: Any, prior: np.ndarray, extra: np.ndarray, first: int) -> None:
         out, sums = np.empty((max(int(prior[1]), 3), 1)), np.zeros((1, 3 + len(prior)))
         for row in range(first, len(x)):
-            self.module.kernel(job)(
-                x[row : row + 1], s[row : row + 1], extra[row : row + 1], prior, out, sums
-            )
+            self.serial(job)(x[row : row + 1], s[row : row + 1], extra[row : row + 1], prior, out, sums)
             if sums[0, 0]:
                 raise NotFiniteError(
                     f"the prior's marginal overflows or is undefined at row {row} "
@@ -111,83 +124,3 @@ def family_kernels(key: str, describe: Callable[[], Any]) -> FamilyKernels:
     if key not in _families:
         _families[key] = FamilyKernels(key, generate)
     return _families[key]
-
-
-class Kernels:
-    """A prior's update kernels, for `@njit` code. `w` is an array laid out as the prior's `w`.
-
-    The grid and the bounds are bound in. A row with a NaN or a negative `s` gives NaN.
-    """
-
-    def __init__(self, family: FamilyKernels, fixed: np.ndarray, space: Space, size: int) -> None:
-        self._family, self._fixed, self._space, self._size = family, fixed, space, size
-
-    def _runner(self, job: str) -> Any:
-        kernel, functions = self._family.module.kernel(job), self._family.functions
-        make_table, scored, fixed, size = functions.make_table, functions.SCORED, self._fixed, self._size
-        outputs = _OUTPUTS[job]
-
-        @njit(nogil=True)
-        def run(x: np.ndarray, s: np.ndarray, w: np.ndarray) -> Any:
-            if len(x) != len(s) or len(w) != size:
-                raise ValueError("`x` and `s` must have one length, and `w` that of the prior's `w`")
-            prior = make_table(w, fixed)
-            count = int(prior[1])
-            out, sums = np.empty((outputs, len(x))), np.zeros((-(-len(x) // BLOCK), 3 + count * scored))
-            kernel(np.ascontiguousarray(x), np.ascontiguousarray(s), prior, prior, out, sums)
-            loglik, scores = 0.0, np.zeros((count, scored))
-            for block in range(len(sums)):
-                spoilt = math.nan if sums[block, 0] else 0.0
-                loglik += sums[block, 1] + spoilt
-                for at in range(count * scored):
-                    scores[at // scored, at % scored] += sums[block, 3 + at] + spoilt
-            return out, loglik, scores
-
-        return run
-
-    @functools.cached_property
-    def _scores(self) -> Any:
-        return self._runner("gradient")
-
-    @functools.cached_property
-    def log_marginal(self) -> Any:
-        """`log_marginal(x, s, w)`: each row's log marginal density."""
-        run = self._runner("log_marginal")
-        return njit(lambda x, s, w: run(x, s, w)[0][0], nogil=True)
-
-    @functools.cached_property
-    def shrink(self) -> Any:
-        """`shrink(x, s, w)`: each row's posterior mean."""
-        run = self._runner("mean")
-        return njit(lambda x, s, w: run(x, s, w)[0][0], nogil=True)
-
-    @functools.cached_property
-    def gradient(self) -> Any:
-        """`gradient(x, s, w)`: the log-likelihood and its gradient in `w`."""
-        run, chain = self._scores, self._family.functions.chain
-
-        @njit(nogil=True)
-        def gradient(x: np.ndarray, s: np.ndarray, w: np.ndarray) -> tuple[float, np.ndarray]:
-            _, loglik, scores = run(x, s, w)
-            return loglik, chain(w, scores)
-
-        return gradient
-
-    @functools.cached_property
-    def em_step(self) -> Any:
-        """`em_step(x, s, w)`: the parameters after one step of EM."""
-        if not self._family.functions.HAS_EM:
-            raise ValueError("this prior has no mixing proportion for EM to update; use `gradient_step`")
-        run, update = self._scores, self._family.functions.em_update
-        return njit(lambda x, s, w: update(w, run(x, s, w)[2]), nogil=True)
-
-    @functools.cached_property
-    def gradient_step(self) -> Any:
-        """`gradient_step(x, s, w, rate)`: the parameters after `wmod` moves by `rate` times its gradient."""
-        gradient, (setting, natural, free, pullback) = self.gradient, self._space
-
-        @njit(nogil=True)
-        def gradient_step(x: np.ndarray, s: np.ndarray, w: np.ndarray, rate: float) -> np.ndarray:
-            return natural(setting, free(setting, w) + rate * pullback(setting, w, gradient(x, s, w)[1]))
-
-        return gradient_step

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import checks, search, weights
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.posteriors import Posterior
-from priorjit.shrinkage.priors import Ash, BoundedPrior, Prior, checked_prior
+from priorjit.shrinkage.priors import Ash, checked_prior
 
 _PILOT_ROWS = 20_000
 

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.designs import Design
 from priorjit.shrinkage.kernels import NotFiniteError
-from priorjit.shrinkage.priors import Ash, Prior
+from priorjit.shrinkage.priors import Ash
 
 
 @dataclass(frozen=True)

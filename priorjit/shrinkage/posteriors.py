@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import checks
-from priorjit.shrinkage.priors import Prior, checked_prior
+from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage.priors import checked_prior
 from priorjit.shrinkage.storage import Stored
 
 _CHUNK = 2**16  # rows whose quantiles are sought together

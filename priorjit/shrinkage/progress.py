@@ -8,11 +8,11 @@ from typing import Any
 DELAY = 2.0  # seconds; a quick fit shows nothing
 
 
-def progress_bar(description: str, shown: bool | None, total: int | None = None) -> Any:
+def progress_bar(description: str, shown: bool | None) -> Any:
     """With `shown` None, it appears in a terminal or a notebook, and stays out of log files."""
     from tqdm import tqdm
 
     if shown is None and "ipykernel" in sys.modules:
         shown = True
     hidden = None if shown is None else not shown
-    return tqdm(desc=description, total=total, unit=" passes", delay=DELAY, leave=False, disable=hidden)
+    return tqdm(desc=description, unit=" passes", delay=DELAY, leave=False, disable=hidden)

@@ -12,10 +12,11 @@ import numpy as np
 
 from priorjit.shrinkage import checks, designs, starts
 from priorjit.shrinkage.ascent import Climber, default_grid
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_parameters
 from priorjit.shrinkage.objective import Objective, squared
 from priorjit.shrinkage.posteriors import Posterior
-from priorjit.shrinkage.priors import Ash, BoundedPrior, Prior, checked_prior
+from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.storage import Stored
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.kernels import NotFiniteError
-from priorjit.shrinkage.priors import BoundedPrior, Prior
 
 _LONGEST_STEP = 2.0  # in `wmod`
 _MOST_STEPS = 300
@@ -32,13 +32,13 @@ def evaluate(prior: Prior, wmod: np.ndarray, x: np.ndarray, s: np.ndarray) -> Po
     return Point(wmod, outcome.loglik, gradient) if is_finite else Point(wmod, -np.inf, np.zeros(len(wmod)))
 
 
-def newton_step(prior: Prior, at: Point, x: np.ndarray, s: np.ndarray, damping: float = 0.0) -> np.ndarray:
+def newton_step(prior: Prior, at: Point, x: np.ndarray, s: np.ndarray) -> np.ndarray:
     """An uphill step in `wmod`: Newton's, with each curvature taken as downward and each move limited."""
     nudged = [evaluate(prior, at.wmod + move, x, s).gradient for move in _DIFFERENCE * np.eye(len(at.wmod))]
     hessian = (np.array(nudged).reshape(len(at.wmod), len(at.wmod)) - at.gradient) / _DIFFERENCE
     curvatures, axes = np.linalg.eigh(hessian + hessian.T)
     along = axes.T @ at.gradient
-    return axes @ (along / np.maximum(abs(curvatures) / 2 + damping, abs(along) / _LONGEST_STEP + 1e-300))
+    return axes @ (along / np.maximum(abs(curvatures) / 2, abs(along) / _LONGEST_STEP + 1e-300))
 
 
 def climb(prior: Prior, wmod: np.ndarray, x: np.ndarray, s: np.ndarray, gap: float) -> tuple[Point, float]:

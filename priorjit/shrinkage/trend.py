@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import checks
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.chain import Chain
 from priorjit.shrinkage.designs import Design
 from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_parameters
 from priorjit.shrinkage.objective import Objective, squared, under_noise
-from priorjit.shrinkage.priors import Ash, BoundedPrior, Prior, checked_prior
+from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.storage import Stored
 
@@ -90,9 +91,8 @@ def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Gene
         # Our own grid finds the knots for a prior whose start may be far off.
         if isinstance(prior, BoundedPrior):
             coef, is_clear = chain.typical()
-            chain.prior = fit_parameters(prior, coef * is_clear, chain.sigma / objective.design.norms, 1e-2)[
-                0
-            ]
+            errors = chain.sigma / objective.design.norms
+            chain.prior, _ = fit_parameters(prior, coef * is_clear, errors, 1e-2)
             chain.settle(_SETTLING)
         elif isinstance(prior, Ash) and prior.sk is not None:
             chain.prior = _nearest(under_noise(prior, chain.sigma), chain.prior)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorjit.runtime.cache import load_module
-from priorjit.shrinkage.priors import Prior
+from priorjit.shrinkage.base import Prior
 
 _CHUNK = 2**14  # values; a block of density ratios that stays in the cache
 _MOST_STEPS = 200
@@ -64,16 +64,15 @@ def curvature(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.
     return total
 
 
-def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray, damping: float = 0.0) -> np.ndarray:
+def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray) -> np.ndarray:
     """The weights that maximise the quadratic model at `w`.
 
     Subtracting rows * sum(w) from the objective makes the sum 1 at the optimum, which leaves only
-    w >= 0: a problem of non-negative least squares. `damping` holds the step back towards EM's.
+    w >= 0: a problem of non-negative least squares.
     """
     from scipy.linalg import solve_triangular
     from scipy.optimize import nnls
 
-    bending = bending + np.diag(damping * at.rows / (w + 1 / at.rows))
     scale = np.sqrt(np.maximum(np.diag(bending), 1e-6 * at.rows))
     # Neighbours on a grid are almost collinear; a ridge about `w` leaves the optimum where it is.
     root = np.linalg.cholesky(bending / np.outer(scale, scale) + 1e-13 * len(w) * np.eye(len(w)))

@@ -1,0 +1,195 @@
+"""What all shrinkage priors share."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from priorjit.numerics.elementary import HUGE
+from priorjit.shrinkage import checks, parameters
+from priorjit.shrinkage.kernels import NO_EXTRA, FamilyKernels, Outcome
+from priorjit.shrinkage.storage import Stored
+from priorjit.shrinkage.updates import Kernels
+
+MOST_COMPONENTS = 2000
+
+
+def frozen(values: Any) -> np.ndarray:
+    array = np.array(values, dtype=np.float64)
+    array.flags.writeable = False
+    return array
+
+
+class Prior(Stored):
+    """A prior g for effects that are observed with normal noise."""
+
+    prior_type: str
+    is_scaled = False
+    _w: Any
+    _w_init: Any
+    _wmod: np.ndarray | None = None  # as last given, since the map to `w` may not be one to one
+
+    def _family(self) -> FamilyKernels:
+        raise NotImplementedError
+
+    def _space(self) -> parameters.Space:
+        raise NotImplementedError
+
+    def _checked(self, w: Any, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def _fixed(self) -> np.ndarray:
+        """The numbers that the table needs besides `w`."""
+        return NO_EXTRA
+
+    def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and standard deviations of the zero-mean normals that make up the prior.
+
+        They are in the effect's own units, so a fitted scaled prior's σ is multiplied in.
+        A standard deviation of 0 is the point mass.
+        """
+        raise ValueError("a prior that is known only by its marginal has no normal components to draw from")
+
+    @property
+    def w(self) -> np.ndarray:
+        """The parameters; change them with `update_w`."""
+        return frozen(self._w)
+
+    @property
+    def w_init(self) -> np.ndarray:
+        return frozen(self._w_init)
+
+    @property
+    def wmod(self) -> np.ndarray:
+        """The parameters without their constraints; change them with `update_wmod`."""
+        space = self._space()
+        return frozen(space.free(space.setting, self.w) if self._wmod is None else self._wmod)
+
+    @property
+    def wmod_init(self) -> np.ndarray:
+        space = self._space()
+        return frozen(space.free(space.setting, self.w_init))
+
+    @property
+    def k(self) -> int:
+        """The number of parameters."""
+        return len(self.w)
+
+    @property
+    def bounds(self) -> list[tuple[None, None]]:
+        """The bounds on `wmod`, for SciPy's optimisers: all are open."""
+        return [(None, None)] * self.k
+
+    def _sized(self, name: str, values: Any) -> np.ndarray:
+        values = checks.vector(name, values)
+        if len(values) != self.k:
+            raise ValueError(f"`{name}` must have {self.k} entries, but has {len(values)}")
+        return values
+
+    def update_w(self, w: Any) -> None:
+        self._w, self._wmod = self._checked(self._sized("w", w), "w"), None
+
+    def update_wmod(self, wmod: Any) -> None:
+        space, wmod = self._space(), self._sized("wmod", wmod).copy()
+        self._w, self._wmod = space.natural(space.setting, wmod), wmod
+
+    def wmod_grad(self, grad_w: Any) -> np.ndarray:
+        """A gradient in `w`, as a gradient in `wmod`."""
+        space = self._space()
+        return space.pullback(space.setting, self.w, self._sized("grad_w", grad_w))
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self)
+
+    def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
+        """Draw effects. `scale` is σ² for a scaled prior, in place of the one that it carries."""
+        prior = self
+        if scale is not None and self.is_scaled:
+            prior = self._replaced(sigma=math.sqrt(checks.number("scale", scale, 0, HUGE, "a variance")))
+        weights, sds = prior.normal_components()
+        rng = np.random.default_rng(seed)
+        return rng.normal(0.0, rng.choice(sds, size, p=weights))  # type: ignore[return-value]
+
+    def log_marginal(self, x: Any, s: Any) -> np.ndarray:
+        """The log density of each estimate; 0 for a row whose `s` is 0 or inf."""
+        x, s, shape = checks.estimates(x, s)
+        return self._run("log_marginal", x, s).rows[0].reshape(shape)
+
+    def shrink(self, x: Any, s: Any) -> np.ndarray:
+        """The posterior means alone, which is quicker than `posterior`."""
+        x, s, shape = checks.estimates(x, s)
+        self._check_limit(s)
+        return self._run("mean", x, s).rows[0].reshape(shape)
+
+    def gradient(self, x: Any, s: Any) -> tuple[float, np.ndarray]:
+        """The log-likelihood, and its gradient in `w`."""
+        outcome = self._run("gradient", *checks.estimates(x, s)[:2])
+        return outcome.loglik, self._chain(outcome)
+
+    @property
+    def kernels(self) -> Kernels:
+        """The update kernels, for `@njit` code."""
+        fixed = self._fixed()
+        if "_kernels" not in vars(self) or not np.array_equal(fixed, self._kernels[0]):
+            self._kernels: tuple[np.ndarray, Kernels] = (
+                fixed,
+                Kernels(self._family(), fixed, self._space(), self.k),
+            )
+        return self._kernels[1]
+
+    @property
+    def source(self) -> str:
+        """The generated Python."""
+        return self._family().module.source
+
+    def _check_limit(self, s: np.ndarray) -> None:
+        """Refuse rows with s = inf if the formulas lose their digits there."""
+
+    def _replaced(self, **attributes: Any) -> Self:
+        """A copy with some attributes changed, unchecked."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), _wmod=None, **attributes)
+        return changed
+
+    def _at(self, wmod: np.ndarray) -> Self:
+        space = self._space()
+        return self._replaced(_w=space.natural(space.setting, wmod))
+
+    def _table(self) -> np.ndarray:
+        with np.errstate(all="ignore"):  # the kernels report what is not finite
+            return self._family().functions.make_table(self._w, self._fixed())
+
+    def _run(self, job: str, x: np.ndarray, s: np.ndarray, extra: np.ndarray = NO_EXTRA) -> Outcome:
+        return self._family().run(job, x, s, self._table(), extra)
+
+    def _chain(self, outcome: Outcome) -> np.ndarray:
+        """The gradient in `w`."""
+        with np.errstate(all="ignore"):
+            return self._family().functions.chain(self._w, outcome.scores)
+
+    def _free_gradient(self, outcome: Outcome) -> np.ndarray:
+        space = self._space()
+        with np.errstate(all="ignore"):
+            return space.pullback(space.setting, self._w, self._chain(outcome))
+
+
+class BoundedPrior(Prior):
+    """A prior with a few named parameters, each between its own limits."""
+
+    _names: tuple[str, ...]
+    _limits: np.ndarray
+
+    def _space(self) -> parameters.Space:
+        return parameters.box(self._limits)
+
+    def _checked(self, w: Any, name: str) -> np.ndarray:
+        for parameter, value, low, high in zip(self._names, w, *self._limits, strict=True):
+            # A proportion may sit on a limit; a scale on its only limit is degenerate.
+            if not (low <= value <= high if np.isfinite([low, high]).all() else low < value < high):
+                raise ValueError(
+                    f"`{parameter}` in `{name}` must be between {low:g} and {high:g}, but is {value:g}"
+                )
+        return np.array(w, dtype=np.float64)

@@ -1,0 +1,81 @@
+"""What a prior family's kernels compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Job:
+    """`weigh` runs for each component once `share` (its probability) and `ratio` (that over its weight)
+    are known. Each output is a value for an ordinary row and one for a row that is known exactly."""
+
+    summary: str
+    needs: tuple[str, ...] = ()
+    accumulators: tuple[str, ...] = ()
+    weigh: tuple[str, ...] = ()
+    outputs: dict[str, str] = field(default_factory=dict)
+    loglik: bool = False
+    scores: bool = False  # slopes in the table
+    unused: bool = False  # whether components of weight zero matter
+
+    def output_rows(self, components: int) -> int:
+        return len(self.outputs) if self.outputs or self.scores else components
+
+
+# `drift` is the mean's rounding error, whose square would swamp the variance of a very precise estimate.
+_SPREAD = ("variance += share * ({variance} + square({mean} - mean))", "drift += share * ({mean} - mean)")
+JOBS = {
+    "mean": Job("Posterior means.", ("mean",), outputs={"mean * unit": "estimate"}),
+    "kept_mean": Job(
+        "Posterior means, with a copy of the data that costs less here than on its own.",
+        ("mean",),
+        outputs={"mean * unit": "estimate", "estimate": "estimate", "error": "error"},
+    ),
+    "moments": Job(
+        "Posterior means and standard deviations.",
+        ("mean", "variance"),
+        ("variance", "drift"),
+        _SPREAD,
+        {"mean * unit": "estimate", "sqrt(maximum(variance - square(drift), 0.0)) * unit": "0.0"},
+        loglik=True,
+    ),
+    "log_marginal": Job(
+        "Each row's log marginal.", outputs={"where(counted > 0.0, loglik, 0.0)": "0.0"}, loglik=True
+    ),
+    "null": Job(
+        "The probability that the effect is exactly 0.",
+        ("mean", "variance"),
+        ("null",),
+        ("null += where(({variance} == 0.0) & ({mean} == 0.0), share, 0.0)",),
+        {"minimum(null, 1.0)": "where(estimate == 0.0, 1.0, 0.0)"},
+    ),
+    "tails": Job(
+        "The probabilities that the effect is at most, and at least, the extra value.",
+        ("below", "above"),
+        ("below", "above"),
+        ("below += times(share, {below})", "above += times(share, {above})"),
+        {
+            "clip(below, 0.0, 1.0)": "where(estimate <= extra, 1.0, 0.0)",
+            "clip(above, 0.0, 1.0)": "where(estimate >= extra, 1.0, 0.0)",
+        },
+    ),
+    "ratios": Job(
+        "Each component's density over the mixture's, a row of `out` for each.",
+        weigh=("store_some(out, k * length + row, rows, minimum(ratio, 1e100))",),
+        unused=True,
+    ),
+    "gradient": Job(
+        "The log-likelihood and its slopes in the table.",
+        ("log_slopes",),
+        loglik=True,
+        scores=True,
+        unused=True,
+    ),
+    "pullback": Job(
+        "The slopes of sum(extra * mean) - loglik, in the table and in the logarithm of all the errors.",
+        ("mean", "log_slopes", "mean_slopes"),
+        scores=True,
+        unused=True,
+    ),
+}
