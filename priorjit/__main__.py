@@ -1,6 +1,6 @@
 import sys
 
-from priorjit.cli import main
+from priorjit.cli import as_process
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(as_process())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import itertools
 import os
 import shutil
@@ -199,3 +200,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"priorjit: {message}", file=sys.stderr)
         return 1
     return 0
+
+
+def as_process() -> int:
+    """`main` as a whole process, where collecting the garbage of imports and at exit would take an eighth."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

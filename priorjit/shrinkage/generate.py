@@ -96,7 +96,7 @@ ROOM, SCORED, HAS_TAILS, HAS_EM = {room}, {scored}, {tails}, {em}
 
 
 def _with_reciprocals(targets: dict[str, Expr], names: Iterator[Expr]) -> Lines:
-    """Assignments that divide by each denominator, and take its root, only once."""
+    """Assignments that divide by each denominator only once. Any root comes after, so that less waits for it."""
     values = sp.Tuple(*targets.values())
     powers = [p for p in values.atoms(sp.Pow) if p.exp.is_Rational and p.exp < 0 and p.exp.q <= 2]
     powers = [p for p in powers if not p.is_number and not p.base.atoms(sp.Function)]
@@ -104,11 +104,9 @@ def _with_reciprocals(targets: dict[str, Expr], names: Iterator[Expr]) -> Lines:
     shared: dict[Expr, Expr] = {}
     replacements = {}
     for power, (number, base) in parts.items():
-        root = max(other.exp.q for other in powers if parts[other][1] == base)
-        reciprocal = base ** sp.Rational(-1, root)
-        if reciprocal not in shared:
-            shared[reciprocal] = next(names)
-        replacements[power] = number**power.exp * shared[reciprocal] ** (-power.exp * root)
+        if 1 / base not in shared:
+            shared[1 / base] = next(names)
+        replacements[power] = number**power.exp * shared[1 / base] ** -power.exp
     lines = [f"{name} = {expression(value)}" for value, name in shared.items()]
     return lines + assignments(zip(targets, values.xreplace(replacements), strict=True), names)
 
