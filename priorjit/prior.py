@@ -32,7 +32,7 @@ def _quick(job: str) -> cached_property[Callable[..., Any]]:
     def load(prior: Prior) -> Callable[..., Any]:
         if JOBS[job].reads != "columns":
             prior.refuse_constraints()
-        return prior.compiled.caller(job).quick()
+        return prior.compiled.caller(job).quick
 
     return cached_property(load)
 

@@ -38,6 +38,21 @@ class Block(NamedTuple):
         ]
 
 
+_DOT = Block(
+    stride=4,
+    forward=[
+        "start = advanced(values, {slots[1]})",
+        "values[{slots[0]}] = dot(start, table, table[{record[2]}], table[{record[3]}])",
+    ],
+    reverse=[
+        "start, adjoint = advanced(adjoints, {slots[1]}), adjoints[{slots[0]}]",
+        "dot_transposed(start, table, table[{record[2]}], table[{record[3]}], adjoint)",
+    ],
+    prepare=["return operands"],
+    cost=1,
+)
+
+
 def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
     targets = []
     for position, read in enumerate(reads):
@@ -51,6 +66,8 @@ def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
 
 
 def block(shape: Any, job: Job, helpers: Helpers) -> Block:
+    if shape[0] == "dot":
+        return _DOT
     varies = shape[2]
     operands = [sp.Symbol(f"{'x' if v else 'a'}{k}", real=True) for k, v in enumerate(varies)]
     reads = [operand for operand, v in zip(operands, varies, strict=True) if v]

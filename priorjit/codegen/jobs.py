@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 # The whole numbers that open a table. The log density's constant follows them.
-HEADER = ("sweeps", "blocks", "slots", "inputs", "outputs", "columns", "free")
+HEADER = ("runs", "first_run", "slots", "inputs", "outputs", "columns", "free")
 HEADER_SIZE = 8
 WRONG_SHAPE, BAD_INPUT = -1, 1  # statuses; any other but 0 is the position of the step that failed
 

@@ -1,16 +1,16 @@
 """A plan as steps of a few shapes, so that a kernel is a loop for each shape and not a line for each step.
 
-A kernel makes sweeps. In each it runs a block of steps of the first shape, then one of the second,
-and so on. Numbers and slots go in a table, so models that differ only in those share a kernel.
+A kernel makes sweeps. In each it runs the steps of the first shape that are ready, then those of the
+second, and so on. Numbers and slots go in a table, so models that differ only in those share a kernel.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from priorjit.codegen.dots import with_dots
 from priorjit.model.graph import is_literal_power
 from priorjit.model.plans import Cell, Plan
 
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
 class Schedule(NamedTuple):
     steps: dict[Any, list[Step]]  # by shape, in the order of the blocks, and then by sweep
-    sweeps: int
+    terms: int  # in all dot products
     slots: int  # the inputs come first, and the outputs next
     inputs: int
     outputs: int
@@ -43,14 +43,6 @@ class Wiring(NamedTuple):
     outputs: int
     columns: int  # of a row that holds more than the inputs
     free: Sequence[int]  # the inputs among those
-
-
-def _uses(plan: Plan) -> Counter[Cell]:
-    uses = Counter([*plan.outputs, *plan.effects])
-    for cell in reversed(plan.cells):
-        if cell in uses:
-            uses.update([operand for operand in cell.operands if isinstance(operand, Cell)])
-    return uses
 
 
 def _tree(cell: Any, inlined: dict[Cell, int], leaves: list[Any], root: bool = False) -> Any:
@@ -68,7 +60,7 @@ def _tree(cell: Any, inlined: dict[Cell, int], leaves: list[Any], root: bool = F
 
 def _shapes(plan: Plan, largest: int) -> list[tuple[Cell, Any, list[Any]]]:
     """Each step's cell, shape and operands. An operation that is used once joins the step that uses it."""
-    uses, outputs = _uses(plan), set(plan.outputs)
+    uses, outputs = plan.uses(), set(plan.outputs)
     cells = [cell for cell in plan.cells if cell in uses and cell.operation != "input"]
     sizes: dict[Cell, int] = {}
     inlined: dict[Cell, int] = {}
@@ -94,30 +86,32 @@ def _shapes(plan: Plan, largest: int) -> list[tuple[Cell, Any, list[Any]]]:
         elif kind == "check":
             detail = _tree(cell.operands[0], inlined, operands)
         else:
-            operands = list(cell.operands)
+            operands = list(cell.operands[: 3 if kind == "dot" else None])  # the rest lie beside the first
         found.append((cell, (kind, detail, tuple([isinstance(v, Cell) for v in operands])), operands))
     return found
 
 
 def schedule(plan: Plan) -> Schedule:
+    plan, neighbours = with_dots(plan)
     shaped = _shapes(plan, _LARGEST_STEP)
     if len({shape for cell, shape, _ in shaped if cell.detail is None}) > _MOST_SHAPES:
         shaped = _shapes(plan, 1)
-    slots = {cell: slot for slot, cell in enumerate([*plan.inputs, *plan.outputs])}
+    slots = {cell: slot for slot, cell in enumerate([*plan.inputs, *plan.outputs, *neighbours])}
     steps: dict[Any, list[Step]] = {}
     blocks: dict[Any, int] = {}
     times = dict.fromkeys(plan.inputs, (0, 0))
     for cell, shape, operands in shaped:
         block = blocks.setdefault(shape, len(blocks))
-        waits = [times[operand] for operand in operands if isinstance(operand, Cell)]
+        needed = cell.operands if cell.operation == "dot" else operands
+        waits = [times[operand] for operand in needed if isinstance(operand, Cell)]
         sweep = max([sweep + (earlier > block) for sweep, earlier in waits], default=0)
         times[cell] = sweep, block
         slot = -1 if cell.operation in ("check", "density", "stretch") else slots.setdefault(cell, len(slots))
         step = Step(cell, sweep, slot, [slots[v] if isinstance(v, Cell) else v for v in operands])
         steps.setdefault(shape, []).append(step)
-    sweeps = 1 + max(sweep for sweep, _ in times.values())
+    terms = sum(len(cell.operands) for cell, _, _ in shaped if cell.operation == "dot")
     steps = {shape: sorted(group, key=lambda step: step.sweep) for shape, group in steps.items()}
-    return Schedule(steps, sweeps, len(slots), len(plan.inputs), len(plan.outputs))
+    return Schedule(steps, terms, len(slots), len(plan.inputs), len(plan.outputs))
 
 
 def wiring(planned: Schedule, columns: int, free: Sequence[int]) -> Wiring | None:

@@ -43,17 +43,21 @@ class Looped:
         return [moved("load", "values", "given", "width"), *picks * (self.job.reads == "columns")]
 
     def steps(self, backward: bool) -> Lines:
-        lines = [f"for sweep in {'range(sweeps - 1, -1, -1)' if backward else 'range(sweeps)'}:"]
-        lines.append(f"    bounds = advanced(index, blocks + sweep * {2 * len(self.blocks)})")
-        for number, one in list(enumerate(self.blocks))[:: -1 if backward else 1]:
-            start, end = f"bounds[{2 * number}]", f"bounds[{2 * number + 1}]"
+        """The table lists runs of steps, each as its shape and the bounds of its records."""
+        lines = [f"for turn in {'range(runs - 1, -1, -1)' if backward else 'range(runs)'}:"]
+        lines += ["    listed = advanced(index, first_run + 3 * turn)"]
+        lines += ["    shape, first, last = listed[0], listed[1], listed[2]"]
+        keyword = "if"
+        for number, one in enumerate(self.blocks):
             record = ["at", *(f"at + {k}" for k in range(1, one.stride))]
-            body = one.lines(backward, [f"index[{at}]" for at in record], record)
+            if not (body := one.lines(backward, [f"index[{at}]" for at in record], record)):
+                continue
             if backward:
-                loop = [f"at = {end}", f"while at > {start}:", *indented([f"at -= {one.stride}", *body])]
+                loop = ["at = last", "while at > first:", *indented([f"at -= {one.stride}", *body])]
             else:
-                loop = [f"at = {start}", f"while at < {end}:", *indented([*body, f"at += {one.stride}"])]
-            lines += indented([f"# shape {number}", *loop]) if body else []
+                loop = ["at = first", "while at < last:", *indented([*body, f"at += {one.stride}"])]
+            lines += indented([f"{keyword} shape == {number}:", *indented([f"# shape {number}", *loop])])
+            keyword = "elif"
         return lines
 
 

@@ -21,6 +21,7 @@ from priorjit.derive.formulas import Formula, Formulas, clipped, integrated, of_
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q
 from priorjit.derive.operators import TABLE
+from priorjit.derive.stable import unlogged
 from priorjit.families.catalogue import FAMILIES
 
 
@@ -145,8 +146,11 @@ def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
         return sp.log(count) + law.density(x) + others  # type: ignore[misc]
 
     def quantile(p: Expr, q: Expr) -> Expr:
-        beyond = fn.grouped(log_survival(previous) + fn.log_near_one(q, -p) / count)
-        return law.quantile(-fn.expm1(beyond), fn.exponential(beyond))
+        below, above = (fn.grouped(unlogged(law.log_tail(previous, side))) for side in (-1, 1))
+        kept = fn.grouped(fn.log_near_one(q, -p) / count)
+        return law.quantile(
+            fn.grouped(below - above * fn.expm1(kept)), fn.grouped(above * fn.exponential(kept))
+        )
 
     low = clipped(previous, law.low, sp.oo)
     return Formulas(low, law.high, tail, density, direct=quantile, centre=law.centre, spread=law.spread)

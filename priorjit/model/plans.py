@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,14 @@ class Plan(NamedTuple):
     inputs: list[Cell]
     outputs: list[Cell]
     effects: list[Cell]  # checks and terms of the density
+
+    def uses(self) -> Counter[Cell]:
+        """How often each cell is needed."""
+        uses = Counter([*self.outputs, *self.effects])
+        for cell in reversed(self.cells):
+            if cell in uses:
+                uses.update([operand for operand in cell.operands if isinstance(operand, Cell)])
+        return uses
 
 
 class _Builder:

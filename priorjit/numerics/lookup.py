@@ -14,7 +14,7 @@ from numba import types
 from priorjit.numerics.elementary import TINY, floor, log, moved_exp, polynomial, sqrt
 from priorjit.numerics.inlining import called
 from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
-from priorjit.numerics.octaves import NEAR_CELLS, near_value
+from priorjit.numerics.octaves import near_value
 from priorjit.numerics.records import RECORD, gather, gather_record, read_record, record_value, whole
 from priorjit.numerics.roots import saturated
 
@@ -101,8 +101,8 @@ def _far_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
 
 @primitive(lambda table, at, p, q: np.nan * p)
 def _near_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
-    start = where(p < q, whole(at), whole(at + RECORD * NEAR_CELLS))
-    return near_value(table, start, minimum(p, q))
+    start = where(p < q, whole(at + RECORD), whole(_part(table, at, 1.0)))
+    return near_value(table, start, minimum(p, q), whole(gather(table, at)))
 
 
 @inlined
@@ -110,7 +110,7 @@ def table_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
     """Most values come straight from a polynomial in p. Far tails and rough places take a log and an exp."""
     x = _near_quantile(table, at, p, q)
     if any_lane(~(x <= inf)):
-        return where(x <= inf, x, _far_quantile(table, at + 2 * RECORD * NEAR_CELLS, p, q))
+        return where(x <= inf, x, _far_quantile(table, _part(table, at, 2.0), p, q))
     return x
 
 

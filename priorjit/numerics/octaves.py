@@ -14,9 +14,8 @@ from priorjit.numerics.lanes import Real, minimum, where
 from priorjit.numerics.records import RECORD, read_polynomial
 from priorjit.numerics.tracing import FLOAT, Traced
 
-_BITS, _OCTAVES = 4, 12
+USUAL_BITS, _OCTAVES = 4, 12  # an octave has 2**bits cells
 NEAREST = 0.5 / 2**_OCTAVES
-NEAR_CELLS = (_OCTAVES << _BITS) + 2  # one more for a half exactly, and one of NaN for all below NEAREST
 _BELOW = NEAREST * (1 - 2**-20)
 # Chebyshev's extreme points on [0, 1]: they include both ends, so neighbouring polynomials meet.
 NODES = (1 - np.cos(np.pi * np.arange(RECORD) / (RECORD - 1))) / 2
@@ -29,10 +28,13 @@ def fitted(values: np.ndarray) -> np.ndarray:
     return records
 
 
-def near_tails(shares: np.ndarray) -> np.ndarray:
-    """A row for each cell, with the masses at these shares of its width."""
-    octave, step = np.divmod(np.arange(NEAR_CELLS)[:, None] - 1, 2**_BITS)
-    return np.minimum(NEAREST * 2.0**octave * (1 + (step + shares) / 2**_BITS), 0.5)
+def near_tails(shares: np.ndarray, bits: int = USUAL_BITS) -> np.ndarray:
+    """A row for each cell, with the masses at these shares of its width.
+
+    The first cell is for all that is below NEAREST, and the last for a half exactly.
+    """
+    octave, step = np.divmod(np.arange(-1, (_OCTAVES << bits) + 1)[:, None], 2**bits)
+    return np.minimum(NEAREST * 2.0**octave * (1 + (step + shares) / 2**bits), 0.5)
 
 
 def near_records(values: np.ndarray) -> np.ndarray:
@@ -40,11 +42,11 @@ def near_records(values: np.ndarray) -> np.ndarray:
     return np.r_[np.full((1, RECORD), np.nan), fitted(values[1:])]
 
 
-def near_value(table: Traced, start: Real, tail: Traced) -> Traced:
+def near_value(table: Traced, start: Real, tail: Traced, bits: Real = USUAL_BITS) -> Traced:
     """The function at `tail`, from the records at the integer position `start`."""
-    bits = minimum(where(tail > _BELOW, tail, _BELOW), 0.5).bits()
-    cell = (bits >> (52 - _BITS)) - (int(np.float64(_BELOW).view(np.int64)) >> (52 - _BITS))
-    share = (((bits << _BITS) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
+    held = minimum(where(tail > _BELOW, tail, _BELOW), 0.5).bits()
+    cell = (held >> (52 - bits)) - (tail.wrap(FLOAT(_BELOW)).bits() >> (52 - bits))
+    share = (((held << bits) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
     return read_polynomial(table, cell * RECORD + start, share)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,7 @@ class Caller:
             f"`{self._letter}` must be {wanted}, but for `{self._free[k]}`{place} it is {point[k]}."
         )
 
+    @cached_property
     def quick(self) -> Callable[..., Any]:
         """The same call, tried first straight on the kernel, which checks shapes itself.
 
@@ -141,12 +143,12 @@ class Caller:
                 try:
                     if given.ndim == 1:
                         result = empty(width)
-                        status = program.point(table, ascontiguousarray(given), result)
+                        status = program.unchecked_point(table, ascontiguousarray(given), result)
                         if status == status if has_density else not status:
                             return result
-                    elif len(given) < few:
+                    elif given.ndim == 2 and len(given) < few:
                         result = empty((len(given), width))
-                        if not program.batch(table, ascontiguousarray(given), result):
+                        if not program.unchecked_batch(table, ascontiguousarray(given), result):
                             return result
                     elif given.flags.c_contiguous and given.shape[1] == program.inputs:
                         result = empty((len(given), width))
@@ -160,10 +162,15 @@ class Caller:
             if type(given) is ndarray and given.dtype is _FLOAT:
                 try:
                     if given.ndim == 1:
-                        if (value := program.point(table, given, given)) == value:
+                        given = ascontiguousarray(given)
+                        if (value := program.unchecked_point(table, given, given)) == value:
                             return value
-                    elif len(given) < few and not program.batch(
-                        table, ascontiguousarray(given), result := empty(len(given))
+                    elif (
+                        given.ndim == 2
+                        and len(given) < few
+                        and not program.unchecked_batch(
+                            table, ascontiguousarray(given), result := empty(len(given))
+                        )
                     ):
                         return result
                 except TypeError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -30,7 +31,7 @@ def _zeros_on_a_cache_line(size: int) -> np.ndarray:
 
 
 class Program:
-    """The table holds a header, the steps' records, the free columns, the blocks' bounds, and lookups."""
+    """The table holds a header, the steps' records, the free columns, the runs, and lookups."""
 
     def __init__(
         self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float, has_loops: bool
@@ -50,16 +51,22 @@ class Program:
         counts = list(map(len, self.schedule.steps.values()))
         self._strides = self.module.namespace.STRIDES
         self._starts = np.cumsum([HEADER_SIZE, *np.multiply(self._strides, counts)])
-        self.work = int(np.dot(self.module.namespace.COSTS, counts))
+        self.work = int(np.dot(self.module.namespace.COSTS, counts)) + self.schedule.terms // 8
         self.table = self._table(free, log_constant)
         self.table.flags.writeable = False
 
+    def _runs(self) -> np.ndarray:
+        """For the steps of each shape in each sweep, in order: the shape, and the bounds of their records."""
+        runs = []
+        for number, steps in enumerate(self.schedule.steps.values()):
+            at = self._starts[number]
+            for sweep, count in Counter(step.sweep for step in steps).items():
+                runs.append((sweep, number, at, at := at + count * self._strides[number]))
+        return np.array(sorted(runs), int).reshape(-1, 4)[:, 1:]
+
     def _table(self, free: Sequence[int], log_constant: float) -> np.ndarray:
-        groups, starts, bounds = self.schedule.steps, self._starts, []
-        for steps, start, stride in zip(groups.values(), starts, self._strides, strict=False):
-            ends = np.searchsorted([step.sweep for step in steps], np.arange(self.schedule.sweeps + 1))
-            bounds += [start + stride * ends[:-1], start + stride * ends[1:]]
-        indices = np.r_[free, np.transpose(bounds).ravel()]
+        groups, starts = self.schedule.steps, self._starts
+        indices = np.r_[free, self._runs().ravel()]
         end = int(starts[-1]) + len(indices)
         laws_start = end + -end % RECORD
         operands = (value for steps in groups.values() for step in steps for value in step.operands)
@@ -67,7 +74,11 @@ class Program:
 
         table = _zeros_on_a_cache_line(laws_start + sum(map(len, parts)))
         header = {**self.schedule._asdict(), "columns": self.columns}
-        header |= {"free": starts[-1], "blocks": starts[-1] + len(free)}
+        header |= {
+            "free": starts[-1],
+            "first_run": starts[-1] + len(free),
+            "runs": (len(indices) - len(free)) // 3,
+        }
         table[:HEADER_SIZE] = *_as_floats([header[name] for name in HEADER]), log_constant
         table[starts[-1] : end] = _as_floats(indices)
         np.concatenate([*parts, []], out=table[laws_start:])
@@ -101,6 +112,10 @@ class Program:
     @cached_property
     def batch(self) -> Any:
         return self.module.kernel("batch")
+
+    # Without Numba's dispatch, which is a quarter of a small call. The caller vouches for the arrays' types.
+    unchecked_point = cached_property(lambda self: self.point.get_overload(self.point.signatures[0]))
+    unchecked_batch = cached_property(lambda self: self.batch.get_overload(self.batch.signatures[0]))
 
     @cached_property
     def parallel(self) -> Any:

@@ -19,8 +19,8 @@ def sample(compiled: Compiled, n: int, points: Callable[[int], np.ndarray]) -> n
     while done < n:
         rows = min(most, 2 ** int(max(n - done, tried) + 63).bit_length() if constrained else n - done)
         if constrained:
-            screened = compiled.caller("screened_transform")(points(rows))
-            kept = screened[screened[:, -1] > 0, :-1][: n - done]
+            screened = compiled.caller("screened_transform").quick(points(rows))
+            kept = screened.take((screened[:, -1] > 0).nonzero()[0][: n - done], axis=0)[:, :-1]
             out[done : done + len(kept)], rows, tried = kept, len(kept), tried + rows
             if tried > 10_000 * (done + rows + 1):
                 _ = compiled.mass  # which raises if too little is allowed

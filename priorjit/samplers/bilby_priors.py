@@ -50,7 +50,6 @@ class _Part:
             part = replace(model, columns=free, free=free, links=links, requirements=requirements)
             self.compiled = Compiled(part, prior.compiled.laws)
         self._kept = np.array(positions(self.names, [c.name for c in self.compiled.model.columns]))
-        self._quick = functools.cache(lambda job: job(self.compiled).quick())
 
     def _run(self, job: Any, values: list[Any]) -> np.ndarray:
         """The job's results along the first axis, for values of any one shape."""
@@ -59,8 +58,8 @@ class _Part:
         except ValueError:
             given = np.array(np.broadcast_arrays(*values), float)
         if given.ndim == 1:
-            return self._quick(job)(given)
-        result = self._quick(job)(given.reshape(len(values), -1).T).T
+            return job(self.compiled).quick(given)
+        result = job(self.compiled).quick(given.reshape(len(values), -1).T).T
         return result.reshape(result.shape[:-1] + given.shape[1:])
 
     def rescale(self, values: list[Any]) -> np.ndarray:

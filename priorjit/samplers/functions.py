@@ -62,7 +62,7 @@ class Transform:
 
     def __init__(self, prior: Prior, kept: Sequence[int], open_axes: Sequence[int] = ()) -> None:
         self._arguments = prior, kept, open_axes
-        self._map, self._screened = transformer(prior.compiled).quick(), prior.constrained
+        self._map, self._screened = transformer(prior.compiled).quick, prior.constrained
         self._whole = not prior.constrained and list(kept) == list(range(len(prior.names)))
         self._kept, self._open_axes = np.array(kept), open_axes
 
@@ -101,7 +101,7 @@ class Likelihood:
 
     @cached_property
     def _complete(self) -> Callable[..., np.ndarray]:
-        return completer(self._prior.compiled).quick()
+        return completer(self._prior.compiled).quick
 
     def _named(self, values: Any) -> dict[str, Any]:
         return dict(zip(self._prior.names, values, strict=True), **self._prior.constants)

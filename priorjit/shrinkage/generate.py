@@ -96,7 +96,7 @@ ROOM, SCORED, HAS_TAILS, HAS_EM = {room}, {scored}, {tails}, {em}
 
 
 def _with_reciprocals(targets: dict[str, Expr], names: Iterator[Expr]) -> Lines:
-    """Assignments that divide by each denominator only once. Any root comes after, so that less waits for it."""
+    """Assignments that divide by each denominator once. Any root comes after, so that less waits for it."""
     values = sp.Tuple(*targets.values())
     powers = [p for p in values.atoms(sp.Pow) if p.exp.is_Rational and p.exp < 0 and p.exp.q <= 2]
     powers = [p for p in powers if not p.is_number and not p.base.atoms(sp.Function)]

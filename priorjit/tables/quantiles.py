@@ -8,7 +8,7 @@ import numpy as np
 
 from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
 from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS
-from priorjit.numerics.octaves import NODES, fitted, near_records, near_tails
+from priorjit.numerics.octaves import NODES, USUAL_BITS, fitted, near_records, near_tails
 from priorjit.numerics.records import RECORD
 from priorjit.numerics.roots import LARGEST
 from priorjit.tables import densities
@@ -17,6 +17,7 @@ from priorjit.tables.layout import CHECKS, quantiles_of_values
 Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _DEPTH = 15  # by then a cell is one float wide
 _TOLERANCE = 1e-13
+_FINE_BITS, _MOST_MISSED = 7, 0.01
 _MOST_VALUES = 2**17
 
 
@@ -27,14 +28,30 @@ def _origins(median: float, reach: float, low: float, high: float) -> np.ndarray
     return np.array([low if low > -np.inf else median + reach, high if high < np.inf else median - reach])
 
 
-def _near_table(quantile: Curve, upper: bool, tolerance: float, floor: float, clearance: float) -> np.ndarray:
-    """The quantile itself as polynomials in the tail's mass, with NaN for any that is not right."""
-    tail = np.minimum(near_tails(np.r_[NODES, CHECKS]), 0.5 - clearance)
+def _near_table(
+    quantile: Curve, upper: bool, bits: int, tolerance: float, floor: float, clearance: float
+) -> tuple[np.ndarray, float]:
+    """The quantile as polynomials in the tail's mass, with NaN for any that is not right; and their mass."""
+    tail = np.minimum(near_tails(np.r_[NODES, CHECKS], bits), 0.5 - clearance)
     x = quantile(1 - tail, tail) if upper else quantile(tail, 1 - tail)
     records, wanted = near_records(x[:, :RECORD]), x[:, RECORD:]
     error = abs(records @ np.vander(CHECKS, RECORD, increasing=True).T - wanted)
-    records[~(error <= tolerance * np.maximum(abs(wanted), floor)).all(axis=1)] = np.nan
-    return records
+    wrong = ~(error <= tolerance * np.maximum(abs(wanted), floor)).all(axis=1)
+    records[wrong] = np.nan
+    return records, float(np.ptp(tail[wrong], axis=1).sum())
+
+
+def _near_tables(quantile: Curve, *accuracy: float) -> list[np.ndarray]:
+    """A header, then both tails' records, in cells that are fine enough for nearly all values."""
+    for bits in (USUAL_BITS, _FINE_BITS):
+        (lower, missed), (upper, more) = (
+            _near_table(quantile, side, bits, *accuracy) for side in (False, True)
+        )
+        if missed + more < _MOST_MISSED:
+            break
+    header = np.zeros((1, RECORD))
+    header[0, :3] = bits, RECORD + lower.size, RECORD + 2 * lower.size
+    return [header, lower, upper]
 
 
 def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> np.ndarray:
@@ -91,8 +108,7 @@ def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> n
             break
         begin = (begin[split, None] + width[split, None] * np.arange(BRANCHES) / BRANCHES).ravel()
         width, side = np.repeat(width[split] / BRANCHES, BRANCHES), np.repeat(side[split], BRANCHES)
-    near = [_near_table(quantile, upper, tolerance, floor, clearance) for upper in (False, True)]
-    return np.concatenate([*near, *blocks]).ravel()
+    return np.concatenate([*_near_tables(quantile, tolerance, floor, clearance), *blocks]).ravel()
 
 
 def whole_table(quantile: Curve, log_tail: Curve) -> np.ndarray | None:
