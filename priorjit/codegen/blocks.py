@@ -91,7 +91,7 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
         used = frozenset().union(*(free_symbols(value) for group in groups for _, value in group))
         loads = [f"{read} = values[{{slots[{k}]}}]" for k, read in enumerate(reads, 1) if read in used]
         loads += [
-            f"{c} = table[{{record[{k}]}}]"
+            f"{c} = constant(table, {{record[{k}]}})"
             for k, c in enumerate(numbers.values(), 1 + len(reads))
             if c in used
         ]

@@ -74,11 +74,23 @@ def _runs(terms: list[Any], neighbours: _Neighbours) -> list[list[Any]]:
     return runs
 
 
-def with_dots(plan: Plan) -> tuple[Plan, list[Cell]]:
-    """The plan with its sums changed in place, and the cells that must get the first free slots.
+def _summed(runs: list[list[Any]], neighbours: _Neighbours) -> list[Cell]:
+    """New cells, the last of which is the sum. A dot product's operands are its weights, count and cells."""
+    cells, terms = list[Cell](), list[Any]()
+    for run in runs:
+        if len(run) >= _SHORTEST:
+            weights, weighted = zip(*map(neighbours.weighted, run), strict=True)
+            table = Table(np.pad(weights, (0, -len(run) % RECORD)))
+            cells.append(Cell("dot", (), [table, float(len(run)), *weighted], "", ""))
+        terms += run if len(run) < _SHORTEST else cells[-1:]
+    total = terms[0]
+    for term in terms[1:]:
+        cells.append(total := Cell("add", None, [total, term], "", ""))
+    return cells
 
-    A dot product's operands are its weights, their number, and its cells.
-    """
+
+def with_dots(plan: Plan) -> tuple[Plan, list[Cell]]:
+    """The plan with its sums changed in place, and the cells that must get the first free slots."""
     neighbours = _Neighbours(plan)
     runs = {cell: _runs(terms, neighbours) for cell, terms in _sums(plan).items()}
     if not any(len(run) >= _WORTH_A_SHAPE for found in runs.values() for run in found):
@@ -86,16 +98,10 @@ def with_dots(plan: Plan) -> tuple[Plan, list[Cell]]:
     cells = []
     for cell in plan.cells:
         if any(len(run) >= _SHORTEST for run in runs.get(cell, ())):
-            terms: list[Any] = []
-            for run in runs[cell]:
-                if len(run) >= _SHORTEST:
-                    weights, summed = zip(*map(neighbours.weighted, run), strict=True)
-                    table = Table(np.pad(weights, (0, -len(run) % RECORD)))
-                    cells.append(Cell("dot", (), [table, float(len(run)), *summed], cell.name, ""))
-                terms += run if len(run) < _SHORTEST else cells[-1:]
-            total = terms[0]
-            for term in terms[1:]:
-                cells.append(total := Cell("add", None, [total, term], "", ""))
-            cell.operation, cell.operands = "copy", [total]
+            *parts, total = _summed(runs[cell], neighbours)
+            if cell.problem and total.operation == "dot":  # which makes no check of its own
+                parts, total = [total], Cell("copy", None, [total], "", "")
+            cell.operation, cell.detail, cell.operands = total.operation, total.detail, total.operands
+            cells += parts
         cells.append(cell)
     return plan._replace(cells=cells), list(neighbours.in_order())

@@ -26,6 +26,7 @@ LIBRARY = {
     "priorjit.numerics.twins": "outcome renamed tiling",
     "priorjit.numerics.roots": "past_ties search_tail solve_tail",
     "priorjit.numerics.dots": "dot dot_transposed",
+    "priorjit.numerics.records": "constant",
     "priorjit.numerics.skew": "log_skew_tail",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
     "priorjit.numerics.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where

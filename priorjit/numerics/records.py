@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.extending import intrinsic
 
 from priorjit.numerics.elementary import polynomial
 from priorjit.numerics.lanes import FLOATS, Real, multiply_add, primitive
@@ -15,6 +18,21 @@ RECORD = 8  # numbers in a table's record: a polynomial of degree 7
 _HALF_RECORD = ir.VectorType(FLOAT, RECORD // 2)
 
 
+def _unchanging(table: Traced, position: Real) -> Traced:
+    """A load that the optimiser may move out of a loop, or repeat rather than keep."""
+    number = load(table, position)
+    number.value.set_metadata("invariant.load", table.builder.module.add_metadata([]))
+    return number
+
+
+@intrinsic
+def constant(typing: Any, table: types.CPointer, position: types.Integer) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _unchanging(Traced(builder, values[0]), Traced(builder, values[1])).value
+
+    return types.float64(table, types.intp), emit
+
+
 def whole(position: Traced) -> Traced:
     """The nearest integer."""
     return (position + 2.0**52).bits() & (2**32 - 1)
@@ -23,7 +41,7 @@ def whole(position: Traced) -> Traced:
 @primitive(lambda table, position: table[np.asarray(position).astype(np.intp)])
 def gather(table: Real, position: Real) -> Real:
     """`table[position]`, for a position that is a whole float and in range."""
-    return each_lane(lambda lane: load(table, lane), whole(position))
+    return each_lane(lambda lane: _unchanging(table, lane), whole(position))
 
 
 def _starts(table: Traced, position: Traced) -> list[Traced]:
@@ -33,7 +51,7 @@ def _starts(table: Traced, position: Traced) -> list[Traced]:
 def read_record(table: Traced, position: Traced) -> tuple[Traced, ...]:
     """The numbers from an integer position on, loaded in pairs. Those that go unused cost nothing."""
     if not position.is_vector:
-        return tuple(load(table, position + k) for k in range(RECORD))
+        return tuple(_unchanging(table, position + k) for k in range(RECORD))
     starts = _starts(table, position)
     return tuple(v for k in range(0, RECORD, 2) for v in unzipped([load(start, k, PAIR) for start in starts]))
 
