@@ -102,7 +102,7 @@ class Prior(Stored):
         return space.pullback(space.setting, self.w, self._sized("grad_w", grad_w))
 
     def copy(self) -> Self:
-        return copy.deepcopy(self)
+        return copy.copy(self)  # its arrays are replaced, and never written to
 
     def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
         """Draw effects. `scale` is σ² for a scaled prior, in place of the one that it carries."""
@@ -159,16 +159,14 @@ class Prior(Stored):
         return self._replaced(_w=space.natural(space.setting, wmod))
 
     def _table(self) -> np.ndarray:
-        with np.errstate(all="ignore"):  # the kernels report what is not finite
-            return self._family().functions.make_table(self._w, self._fixed())
+        return self._family().make_table(self._w, self._fixed())
 
     def _run(self, job: str, x: np.ndarray, s: np.ndarray, extra: np.ndarray = NO_EXTRA) -> Outcome:
         return self._family().run(job, x, s, self._table(), extra)
 
     def _chain(self, outcome: Outcome) -> np.ndarray:
         """The gradient in `w`."""
-        with np.errstate(all="ignore"):
-            return self._family().functions.chain(self._w, outcome.scores)
+        return self._family().chain(self._w, outcome.scores)
 
     def _free_gradient(self, outcome: Outcome) -> np.ndarray:
         space = self._space()

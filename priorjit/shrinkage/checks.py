@@ -52,7 +52,7 @@ def estimates(x: Any, s: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
     """`x` and `s` as contiguous vectors, and the shape of `x`. The kernels look at the values."""
     x, s = numbers("x", x), numbers("s", s)
     try:
-        errors = np.broadcast_to(s, x.shape)
+        errors = s if s.shape == x.shape else np.broadcast_to(s, x.shape)
     except ValueError:
         raise ValueError(
             f"`s` must be one number or have the shape of `x`, {x.shape}, but has {s.shape}"

@@ -90,6 +90,7 @@ def sweep_knots(y, degree, least, table, work, uniforms, sites, messages, report
     )
 
 
+compiled_table, compiled_chain = (njit(error_model="numpy")(function) for function in (make_table, chain))
 SIGNATURES = kernels.signatures({jobs})
 ROOM, SCORED, HAS_TAILS, HAS_EM = {room}, {scored}, {tails}, {em}
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ def signatures(jobs: Sequence[str]) -> dict[str, tuple[Any, ...]]:
     for storage, design in columns.STORAGE.items():
         found[f"sweep_{storage}"] = (design, *columns.SWEEP_ARGUMENTS)
     found["sweep_knots"] = (VECTOR, types.intp, types.float64, VECTOR, VECTOR, *[MATRIX] * 4)
-    return found
+    return found | {"compiled_table": (INPUT, INPUT), "compiled_chain": (INPUT, MATRIX)}
 
 
 @register_jitable
@@ -70,6 +71,14 @@ class FamilyKernels:
         self.functions = self.module.namespace
         self._balancers: dict[str, Balancer] = {}
 
+    @cached_property
+    def make_table(self) -> Callable[..., np.ndarray]:
+        return self.module.kernel("compiled_table")
+
+    @cached_property
+    def chain(self) -> Callable[..., np.ndarray]:
+        return self.module.kernel("compiled_chain")
+
     def serial(self, job: str) -> Callable[..., Any]:
         kernel = self.module.kernel(job)
         return lambda *arrays: kernel(*arrays, 0, len(arrays[-1]))
@@ -93,7 +102,7 @@ class FamilyKernels:
         # Short jobs sit between NumPy's products, whose threads would fight ours.
         work = len(x) * count if len(x) > 8 * BLOCK else 0
         self._balancers[job](work, x, s, extra, prior, out, sums)
-        totals = sums.sum(axis=0)
+        totals = sums[0] if len(sums) == 1 else sums.sum(axis=0)
         if totals[0]:
             checks.estimates_are_valid(x, s)
             self._explain(job, x, s, prior, extra, int(np.flatnonzero(sums[:, 0])[0]) * BLOCK)
