@@ -10,8 +10,8 @@ from pathlib import Path
 from harness import report, row
 
 MODULES = [
-    *["transforms", "densities", "families", "samplers", "bilby_files"],
-    *["command_line", "shrinkage", "start_up", "machines"],
+    *["transforms", "densities", "families", "composites", "samplers", "bilby_files"],
+    *["command_line", "shrinkage", "summaries", "start_up", "machines"],
 ]
 
 

@@ -1,6 +1,7 @@
 """Whole priors through `transform` and from `@njit` code, against the same priors written by hand."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -98,15 +99,19 @@ def run():
     loop = {"parallel Numba by hand": lambda: notebook_loop(u, np.empty((len(u), 11)))}
     yield compare("notebook.pj, transform, 1,000,000 rows", lambda: prior.transform(u), loop, 3)
 
-    few, out = u[:1000], np.empty((1000, 11))
     ours, theirs, batch = (
         row_by_row(prior.kernels.transform),
         row_by_row(notebook_row),
         prior.kernels.transform_batch,
     )
-    peers = {"Numba by hand": lambda: theirs(few, out)}
-    yield compare("notebook.pj, kernels.transform in @njit, 1,000 points", lambda: ours(few, out), peers)
-    yield compare("notebook.pj, kernels.transform_batch, 1,000 rows", lambda: batch(few, out), peers)
+    # Over few points the processor learns the branches of the loop by hand, which a sampler never repeats.
+    for rows in (1000, 50_000):
+        arrays = u[:rows], np.empty((rows, 11))
+        peers = {"Numba by hand": partial(theirs, *arrays)}
+        yield compare(
+            f"notebook.pj, kernels.transform in @njit, {rows:,} points", partial(ours, *arrays), peers
+        )
+        yield compare(f"notebook.pj, kernels.transform_batch, {rows:,} rows", partial(batch, *arrays), peers)
     peers = {"NumPy by hand": lambda: notebook_numpy(RNG.random((100_000, 10)))}
     yield compare("notebook.pj, sample, 100,000 rows", lambda: prior.sample(100_000, RNG), peers)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from priorjit.language.errors import MOST_CHARACTERS, PriorError
+from priorjit.language.folder import Folder
 from priorjit.prior import Prior
 from priorjit.runtime.storage import Declaration
 
@@ -56,14 +57,16 @@ def load(path: str | os.PathLike[str], data: Mapping[str, Any] | None = None, *,
     path = Path(path)
     if path.suffix.lower() in (".prior", ".priors"):
         return load_bilby(path, data, extra=extra)
-    return Prior(Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, path.parent))
+    return Prior(
+        Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, Folder(path.parent))
+    )
 
 
 def load_bilby(path: Path, data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
     from priorjit.language.bilby import translate
 
-    translation = translate(read_text(path), path.parent, extra)
+    translation = translate(read_text(path), folder := Folder(path.parent), extra)
     try:
-        return Prior(Declaration(translation.text, {} if data is None else data, path.parent))
+        return Prior(Declaration(translation.text, {} if data is None else data, folder))
     except PriorError as error:
         raise translation.located(error) from None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def _output(options: argparse.Namespace) -> Iterator[IO[bytes]]:
+def _output(options: argparse.Namespace, prior: Prior) -> Iterator[IO[bytes]]:
     """The output file, which takes the place of an existing one only once it is complete."""
     path = options.output
     if path in (None, Path("-")):
@@ -29,9 +29,8 @@ def _output(options: argparse.Namespace) -> Iterator[IO[bytes]]:
         with path.open("wb") as file:
             yield file
     else:
-        if path.exists() and any(
-            path.samefile(read) for read in [options.file, *dict(options.data).values()]
-        ):
+        inputs = [options.file, *dict(options.data).values(), *prior.declaration.folder.inputs]
+        if path.exists() and any(map(path.samefile, inputs)):
             raise ValueError(f"the output would overwrite the input {path}.")
         if not (target := path.resolve()).parent.is_dir():
             raise ValueError(f"there is no folder {path.parent} for the output.")
@@ -66,10 +65,9 @@ def _sample(options: argparse.Namespace) -> None:
 
     prior = _prior(options)
     pieces = export.sample_pieces(prior, options.n, options.seed)
-    pieces = itertools.chain(
-        list(itertools.islice(pieces, 1)), pieces
-    )  # most mistakes show before any output
-    with _output(options) as file:
+    first = list(itertools.islice(pieces, 1))  # most mistakes show before any output
+    pieces = itertools.chain(first, pieces)
+    with _output(options, prior) as file:
         if options.output and options.output.suffix.lower() == ".npy":
             export.write_npy(file, (options.n, len(prior.names)), pieces)
         else:
@@ -81,11 +79,10 @@ def _plot(options: argparse.Namespace) -> None:
 
     if options.output:
         pyplot.switch_backend("agg")
-    figure = _prior(options).plot(
-        options.names, kind=options.kind, log=options.log, n=options.n, rng=options.seed
-    )
+    prior = _prior(options)
+    figure = prior.plot(options.names, kind=options.kind, log=options.log, n=options.n, rng=options.seed)
     if options.output:
-        with _output(options) as file:
+        with _output(options, prior) as file:
             figure.savefig(file, format=options.output.suffix[1:].lower() or "png", dpi=150)
     elif figure.canvas.required_interactive_framework:
         pyplot.show()
@@ -102,8 +99,9 @@ def _show(options: argparse.Namespace) -> None:
 def _convert(options: argparse.Namespace) -> None:
     from priorjit.api import load_bilby
 
-    text = str(load_bilby(options.file, extra="\n".join(options.extra)).declaration.statements)
-    with _output(options) as file:
+    prior = load_bilby(options.file, extra="\n".join(options.extra))
+    text = str(prior.declaration.statements)
+    with _output(options, prior) as file:
         file.write(f"{text.rstrip()}\n".encode())
 
 

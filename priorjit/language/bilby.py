@@ -6,7 +6,6 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from priorjit.language.bilby_arguments import Arguments, Place, Unsupported
@@ -14,6 +13,7 @@ from priorjit.language.bilby_classes import CLASSES, JOINT_DISTRIBUTIONS, JOINT_
 from priorjit.language.bilby_quantities import derivations
 from priorjit.language.bilby_values import Construction, Reference, value_of, written
 from priorjit.language.errors import PriorError, Span
+from priorjit.language.folder import Folder
 from priorjit.language.parser import Source, parse
 from priorjit.language.syntax import Tree
 
@@ -107,7 +107,7 @@ def _entries(source: Source) -> tuple[dict[str, Any], dict[str, Span]]:
     return values, spans
 
 
-def translate(text: str, folder: Path, extra: str = "") -> Translation:
+def translate(text: str, folder: Folder, extra: str = "") -> Translation:
     """`extra` is in our language. It defines what constraints need, or replaces unsupported entries."""
     values, spans = _entries(Source(text))
     try:

@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from math import inf
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorjit.language.bilby_values import Construction, written
 from priorjit.language.errors import PriorError, nearest
+from priorjit.language.folder import Folder
 
 REQUIRED = object()
 
@@ -25,7 +25,7 @@ class Place(NamedTuple):
     """The entry that is being translated, and what it can refer to."""
 
     key: str
-    folder: Path
+    folder: Folder
     entries: Mapping[str, Any]
     classes: Mapping[str, BilbyClass]
 

@@ -72,7 +72,7 @@ def _from_file(a: Arguments) -> str:
     from priorjit.data.files import read_density
 
     try:
-        return _tabulated(a, *read_density(a.place.folder / (a.text("file_name") or "")))
+        return _tabulated(a, *read_density(a.place.folder.file(a.text("file_name") or "")))
     except ValueError as error:
         raise error if isinstance(error, PriorError) else PriorError(f"in FromFile: {error}") from None
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from priorjit.families.catalogue import ALIASES
 from priorjit.families.family import Rule
 from priorjit.language.errors import PriorError, Span, nearest
+from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
 from priorjit.model.graph import Graph, Node, Value
 from priorjit.model.laws import MOST_LEVELS, MOST_PARTS, Check, Draw, Law, new_draw
@@ -30,7 +30,7 @@ class Context:
     """What the calls of one declaration share."""
 
     graph: Graph
-    folder: Path  # where a relative path starts
+    folder: Folder
     stored: dict[str, Any]  # files read and fits made, which a pickle carries
     laws: dict[Any, Law] = field(default_factory=dict)
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
+from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
 from priorjit.model.calls import Context
 from priorjit.model.graph import Graph, Node, Value, ancestors
@@ -113,7 +113,7 @@ def _check_columns(columns: Sequence[Column], free: set[Node]) -> None:
         raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.")
 
 
-def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Path, stored: dict[str, Any]) -> Model:
+def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored: dict[str, Any]) -> Model:
     """Files that are read and fits that are made go into `stored`, and come from it if they are there."""
     context = Context(Graph(), folder, stored)
     statements = Statements([tree for tree in trees if tree.kind != "annotation"], data, context)

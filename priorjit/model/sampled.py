@@ -67,7 +67,7 @@ def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
         read = _stored(
             call,
             "samples",
-            lambda path, *rest: files.read_samples(call.context.folder / path, *rest),
+            lambda path, *rest: files.read_samples(call.context.folder.file(path), *rest),
             samples,
             column,
             chosen,
@@ -111,7 +111,7 @@ def tabulated(call: Call) -> laws.Law:
     if isinstance(path := call.values["x"], str):
         column = _column_choice(call, "column")
         read = _stored(
-            call, "table", lambda name, c: files.read_density(call.context.folder / name, c), path, column
+            call, "table", lambda name, c: files.read_density(call.context.folder.file(name), c), path, column
         )
         call.values["x"], call.values["density"] = read
         call.trees["density"] = call.trees["x"]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from priorjit.language.folder import Folder
 from priorjit.language.parser import parse
 from priorjit.language.syntax import Tree, from_plain, to_plain
 
@@ -18,7 +18,7 @@ FORMAT = 1
 class Declaration:
     statements: str | list[Tree]
     data: Mapping[str, Any]
-    folder: Path = Path()
+    folder: Folder = field(default_factory=Folder)
     stored: dict[str, Any] = field(default_factory=dict)  # files read and fits made
     constrained: bool = True
 
