@@ -95,7 +95,7 @@ def test_a_failed_run_leaves_the_file_whole(run):
     ],
 )
 def test_a_file_that_the_declaration_reads_is_not_replaced(run, name, text):
-    table = "x\n1\n2\n4\n" if "Empirical" in text else "0 1\n1 2\n"
+    table = "x\n1\n2\n4\n" if "Empirical" in text else "0.5 1\n1.5 2\n"
     Path("in.csv").write_text(table), Path(name).write_text(text)
     assert "overwrite the input" in run(f"sample {name} -o in.csv", status=1)
     assert Path("in.csv").read_text() == table
