@@ -40,7 +40,8 @@ def finish(process, code=0):
 
 def is_warm(folder):
     hits = "prior.compiled.program('transform').point.stats.cache_hits"
-    check = f"import sys; print('sympy' not in sys.modules and bool({hits}))"
+    compilers = "{'sympy', 'numba.np.arraymath'}"
+    check = f"import sys; print(not {compilers} & set(sys.modules) and bool({hits}))"
     return finish(start(folder, SCRIPT + check)).strip() == "True"
 
 
