@@ -38,7 +38,17 @@ def compile(
         raise PriorError("`data` is for text.", hint="in a dict, use the arrays themselves.")
     from priorjit.model.symbolic import converted
 
-    return Prior(Declaration(*converted(declaration, require, periodic, labels or {}, units or {})))
+    return Prior(
+        Declaration(
+            *converted(
+                declaration,
+                () if require is None else require,
+                () if periodic is None else periodic,
+                labels or {},
+                units or {},
+            )
+        )
+    )
 
 
 def read_text(path: Path) -> str:

@@ -56,6 +56,14 @@ def test_a_hidden_peak_is_found_and_a_narrower_one_can_be_marked():
     assert prior.transform([0.2, 0.2]) == pytest.approx(0.4, rel=1e-7)
 
 
+def test_a_dependent_peak_that_is_narrow_in_the_log():
+    prior = pj.compile("P = U(10, 100)\nr = FromPdf(v -> exp(-log(v / P)^2 / 2e-4) / v + 0.002 / v, 1, 1000)")
+    period, r = prior.transform(np.c_[np.linspace(0.02, 0.98, 49), np.full(49, 0.5)]).T
+    peak = 0.01 * np.sqrt(2 * np.pi)
+    below = peak * stats.norm.cdf(np.log(r / period) / 0.01) + 0.002 * np.log(r)
+    assert below / (peak + 0.002 * np.log(1000)) == pytest.approx(0.5, abs=1e-7)
+
+
 def test_a_formula_that_overflows_far_out():
     prior = pj.compile("x = FromPdf(v -> v^3 / (exp(v) - 1), low=0, high=inf)")
     assert prior.logpdf([2.0]) == pytest.approx(np.log(8 / np.expm1(2) * 15 / np.pi**4), abs=1e-10)

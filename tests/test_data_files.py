@@ -137,6 +137,20 @@ def test_faults_are_named(saved, content, column, message):
         read_samples(saved(content), column, None)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a" "b"\n"1" 0.5 1.5\n"2" 0.25 2.5\n"3" 1 3.5\n',
+        '"a","b"\n"x",0.5,1.5\n"y",0.25,2.5\n"z",1,3.5\n',
+        " a b\n0 0.5 1.5\n1 0.25 2.5\n2 1.0 3.5\n",
+    ],
+)
+def test_row_names_under_no_heading(tmp_path, text):
+    (path := tmp_path / "table.txt").write_text(text)
+    assert read_samples(path, "b")[0].tolist() == [1.5, 2.5, 3.5]
+    assert read_samples(path)[0].tolist() == [[0.5, 1.5], [0.25, 2.5], [1, 3.5]]
+
+
 def test_missing_file(tmp_path):
     with pytest.raises(ValueError, match="cannot read .*absent.txt"):
         read_samples(tmp_path / "absent.txt", None, None)

@@ -58,6 +58,14 @@ def test_no_rows_and_a_frame(prior):
     assert np.allclose(prior.logpdf(pd.DataFrame(x, columns=prior.names)[["x", "s", "m"]]), log_density(x))
 
 
+def test_pandas_labels_outrank_their_order():
+    prior = pj.compile("a = N(0, 1)\nb = N(0, 2)")
+    frame = pd.DataFrame({"b": [2.0], "a": [0.0], "note": ["x"]})
+    assert prior.logpdf(frame.iloc[0]) == pytest.approx(stats.norm.logpdf([0, 2], 0, [1, 2]).sum())
+    with pytest.raises(ValueError, match="but not `a`"):
+        prior.logpdf(frame[["b", "a"]].rename(columns={"a": "A"}))
+
+
 def test_out(prior):
     for out in (np.empty((37, 4)), np.empty((4, 37)).T):
         assert prior.transform(U, out=out) is out and np.allclose(out, expected(U))

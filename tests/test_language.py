@@ -105,6 +105,40 @@ def test_a_python_chain_costs_steps_in_proportion():
     assert np.allclose(prior.transform(u), np.cumsum(steps))
 
 
+def test_a_draw_compares_with_a_number_in_python():
+    k, n = pj.Bernoulli(0.5), pj.DiscreteUniform(0, 3)
+    derived = [
+        pj.where(k == 1, 5, 0),
+        (k == 1) * 5,
+        5 - 5 * (k != 1),
+        pj.where((k == 1) & (n != 0), 5, 0),
+        k == 1,
+    ]
+    prior = pj.compile({"k": k, "n": n, "d": derived}, require=[n != 0, ~(n == 2)])
+    rows = prior.sample(100, 0)
+    assert set(rows[:, 0]) == {0, 1} and set(rows[:, 1]) == {1, 3}
+    assert (rows[:, 2:] == rows[:, :1] * [5, 5, 5, 5, 1]).all()
+
+
+def test_python_functions_work_on_each_element():
+    x = pj.U([-1, 0], 1)
+    prior = pj.compile({"x": x, "y": pj.max(x, 0.2), "z": pj.arcsin(x), "w": pj.where([True, False], x, 7)})
+    assert prior.transform([0.25, 0.5]) == pytest.approx([-0.5, 0.5, 0.2, 0.5, -np.pi / 6, np.pi / 6, -0.5])
+
+
+def test_a_sum_keeps_its_digits_beside_a_name_with_a_large_offset():
+    a, b = pj.U(0, 1e-9), pj.U(0, 1e-9)
+    assert pj.compile({"a": a, "t": 1e9 + a, "z": a + b}).transform([0.7, 0.6])[2] == pytest.approx(
+        1.3e-9, rel=1e-12, abs=0
+    )
+
+
+def test_a_reduction_inside_a_loop_is_done_once():
+    prior = pj.compile("y[i] = U(0, 1) for i in range(2000)\nz[i] = y[i] / sum(y) for i in range(2000)")
+    u = np.random.default_rng(0).random(2000)
+    assert np.allclose(prior.transform(u)[2000:], u / u.sum(), rtol=1e-12, atol=0)
+
+
 def test_annotations():
     text = pj.compile(
         "a[i] = U(0, 2*pi) for i in range(2) {periodic, label=\"$\\alpha$\"}\nb = N(0, 1) {unit='km'}"

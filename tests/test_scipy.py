@@ -64,6 +64,21 @@ def test_discrete(frozen):
     assert np.isfinite(prior.logpdf(prior.transform(np.array([[0.0], [1.0]])))).all()
 
 
+def test_scipys_newer_classes():
+    cut, logged = stats.truncate(stats.Normal(), 1, 2), stats.exp(stats.Normal(mu=1, sigma=0.5))
+    x = pj.compile({"a": cut, "b": logged}).transform(LEVELS.repeat(2, 1))
+    assert np.allclose(
+        x, np.c_[stats.truncnorm.ppf(LEVELS, 1, 2), stats.lognorm.ppf(LEVELS, 0.5, scale=np.e)], rtol=1e-8
+    )
+
+
+def test_one_table_serves_every_location_and_scale():
+    frozen = [stats.gamma(2.5, k, k + 1) for k in range(5)] + [stats.gamma(3.5)]
+    prior = pj.compile({"x": frozen})
+    assert np.allclose(prior.transform(np.full(6, 0.3)), [each.ppf(0.3) for each in frozen], rtol=1e-8)
+    assert len(prior.declaration.data) == 4  # the knots and coefficients of two shapes
+
+
 def test_in_expressions_combinations_and_several_dimensions():
     declared = {
         "a": 1 + pj.draw(stats.gamma(2)),

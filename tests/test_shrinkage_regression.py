@@ -136,6 +136,15 @@ def test_units_and_shifts_do_not_matter(g, unit):
     assert moved.elbo + len(y) * np.log(unit) == pytest.approx(plain.elbo, abs=1e-5)
 
 
+def test_a_sparse_column_with_a_huge_offset():
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(size=(200, 10)) * 64) / 64  # so that adding the offset rounds nothing
+    y, moved = 2 * X[:, 0] + rng.normal(size=200), X + 1.7e9 * np.eye(10)[0]
+    plain, fit = fit_regression(X, y), fit_regression(sparse.csr_array(moved), y)
+    assert fit.coef == pytest.approx(plain.coef, abs=1e-5)
+    assert fit.predict(moved) == pytest.approx(plain.predict(X), abs=1e-3)
+
+
 @pytest.mark.parametrize("stored", [np.array, sparse.csc_array])
 def test_constant_and_repeated_columns(stored):
     X, y, _ = simulate()

@@ -144,6 +144,8 @@ class TextTable:
             # np.savetxt(header="a b", delimiter=",") separates the names unlike the numbers.
             for separator in (self._separator, " ", ",") if commented else (self._separator,):
                 names = _split(line, separator)[self._columns.start :]
+                if not commented and len(names) == len(self._columns) - 1 > 0 and self._has_row_names():
+                    names = ["", *names]
                 fits = len(self._columns) <= len(names) <= max(room, len(self._columns))
                 if fits and not any(_is_number(name) and not name.isalpha() for name in names):
                     expected = sum(name.casefold() in expected_names for name in names)
@@ -153,6 +155,13 @@ class TextTable:
         names = max(candidates)[-1]
         self._columns = range(self._columns.start, self._columns.start + len(names))
         return names
+
+    def _has_row_names(self) -> bool:
+        """R's write.table starts rows with a quoted name, and pandas with a count, under no heading."""
+        lines = self._lines[self._first_row :][:3]
+        counts = [_split(line, self._separator)[:1] for line in lines] == [["0"], ["1"], ["2"]]
+        indented = any(line.startswith(" ") for line in self._lines[: self._first_row][-1:])
+        return all(line.startswith('"') and not line.endswith('"') for line in lines) or (counts and indented)
 
     def _has_decimal_commas(
         self, above: list[str], below: list[str], expected_names: Collection[str]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -47,11 +49,20 @@ def _slope(cdf: Expr, v: Expr) -> Expr:
 
 
 def _turning_points(body: Expr, v: Expr) -> list[Expr]:
-    """Where a linear term such as v - mu is 0: the likely peaks, poles and kinks."""
-    sums = [part for part in sp.preorder_traversal(body) if part.is_Add or part.is_Relational]
-    sums = [part.lhs - part.rhs if part.is_Relational else part for part in sums]
-    lines = [e for e in dict.fromkeys(sums) if e.has(v) and e.is_polynomial(v) and not e.diff(v).has(v)]
-    return [-line.subs(v, 0) / line.diff(v) for line in lines if line.diff(v) != 0][:_MOST_POINTS]
+    """Where a term such as v - mu or log(v / mu) is 0: the likely peaks, poles and kinks."""
+    parts = [part.lhs - part.rhs if part.is_Relational else part for part in sp.preorder_traversal(body)]
+    terms = [e for e in dict.fromkeys(parts) if (e.is_Add or isinstance(e, sp.log)) and e.has(v)]
+    lines, curves = sp.sift(terms, lambda e: bool(e.is_polynomial(v)) and not e.diff(v).has(v), binary=True)
+    points = [-line.subs(v, 0) / line.diff(v) for line in lines if line.diff(v) != 0]
+    for curve in curves:
+        with contextlib.suppress(TypeError, ValueError):  # SymPy refuses to compare what is not real
+            roots = itertools.islice(solutions(curve, v, sp.S.Zero), 2)
+            points += [root for root in roots if _may_be_real(root)]
+    return list(dict.fromkeys(points))[:_MOST_POINTS]
+
+
+def _may_be_real(root: Expr) -> bool:
+    return all(part.is_real for part in sp.preorder_traversal(root) if part.is_Atom or part.is_number)
 
 
 def custom(

@@ -15,6 +15,7 @@ import sympy as sp
 from priorjit.derive.trees import INF as INF
 from priorjit.derive.trees import NAN as NAN
 from priorjit.derive.trees import Expr as Expr
+from priorjit.derive.trees import substituted
 
 
 class Defined(sp.Function):
@@ -34,8 +35,7 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
     itself, meaning, by = function(*stand_ins), function.definition(*stand_ins), stand_ins[position]
     if isinstance(meaning, sp.log) and meaning.args[0].has(sp.Function):
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
-        slope = sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
-        return stand_ins, slope.replace(sp.exp, exponential) if function is log_mix else slope
+        return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
     slope = meaning.diff(by)
     if slope.has(sp.besseli):
         return stand_ins, sp.expand(slope.replace(sp.besseli, lambda n, x: (i0e, i1e)[n](x) * sp.exp(x)))
@@ -114,6 +114,21 @@ log_ratio = defined("log_ratio", lambda top, bottom: sp.log(top) - sp.log(bottom
 log_mix = defined(
     "log_mix", lambda *pairs: sp.log(sum(w * sp.exp(v) for w, v in zip(pairs[::2], pairs[1::2], strict=True)))
 )
+
+
+def _mix_changed(mix: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Pair by pair, with the slopes that SymPy finds for one, so that the work is linear in their number."""
+    terms = []
+    for position, part in enumerate(mix.args):
+        if (speed := change(part)) != 0:
+            pair, slope = _slope(log_mix, 2, position % 2)
+            slope = slope.replace(sp.exp, exponential).xreplace({log_mix(*pair): (whole := sp.Dummy())})
+            operands = dict(zip(pair, mix.args[position - position % 2 :], strict=False))
+            terms.append(substituted(slope, operands | {whole: mix}) * speed)
+    return sp.Add(*terms)
+
+
+log_mix.changed = _mix_changed
 scaled_exp = defined("scaled_exp", lambda factor, x: factor * sp.exp(x))
 hypot = defined("hypot", lambda x, y: sp.sqrt(x**2 + y**2))
 arccot = defined("arccot", lambda x: sp.atan2(1, x))

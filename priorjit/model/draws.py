@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,11 @@ from sympy.codegen import cfunctions
 
 from priorjit.language.errors import MOST_COLUMNS, PriorError
 from priorjit.model.distributions import CALLABLE
+from priorjit.model.equality import Equality, as_condition
+from priorjit.model.expressions import RENAMED
 
 _numbers = itertools.count()
+_NUMBERS = (int, float, np.number)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": sp.Abs,
     "ceil": sp.ceiling,
@@ -21,7 +25,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log10": lambda x: sp.log(x, 10),
     "log2": lambda x: sp.log(x, 2),
     "hypot": lambda x, y: sp.sqrt(x**2 + y**2),
-    "where": lambda condition, a, b: sp.Piecewise((a, condition), (b, True)),
 }
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "sum": sp.Add,
@@ -44,6 +47,13 @@ class Draw(sp.Dummy):
 
     request: Request
     index: tuple[int, ...]
+    __hash__ = sp.Dummy.__hash__
+
+    def __eq__(self, other: Any) -> Any:
+        return Equality.of(self, other, False) if isinstance(other, _NUMBERS) else super().__eq__(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return Equality.of(self, other, True) if isinstance(other, _NUMBERS) else super().__ne__(other)
 
 
 def _symbol(request: Request, index: tuple[int, ...]) -> Draw:
@@ -79,13 +89,36 @@ def draw(distribution: Any) -> Any:
     return _requested(Request(None, distribution), np.shape(vector) if isinstance(vector, np.ndarray) else ())
 
 
+def _boxed(value: Any) -> np.ndarray:
+    """NumPy would make a plain integer of an Equality."""
+    return np.array(value, object)
+
+
+def _where(condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` where the condition holds, and `other` elsewhere."""
+    pick = np.frompyfunc(lambda c, a, b: sp.Piecewise((a, getattr(c, "relation", c)), (b, True)), 3, 1)
+    return pick(*map(_boxed, (as_condition(condition), chosen, other)))
+
+
+def _reduced(reduction: Callable[..., Any], first: Any, *rest: Any) -> Any:
+    """Of one list's items, or of several arguments element by element."""
+    if rest:
+        rows = np.stack(np.broadcast_arrays(*map(_boxed, (first, *rest))), axis=-1)
+        results = [reduction(*row) for row in rows.reshape(-1, 1 + len(rest))]
+        return _boxed(results).reshape(rows.shape[:-1])[()]
+    return reduction(*_boxed(list(first)).ravel())
+
+
 def builder(name: str) -> Any:
     """What `pj.<name>` is: a function that makes a draw, or one of the language's functions in SymPy."""
     if name in _REDUCTIONS:
-        return lambda first, *rest: _REDUCTIONS[name](*([first, *rest] if rest else np.ravel(list(first))))
+        return functools.partial(_reduced, _REDUCTIONS[name])
+    if name == "where":
+        return _where
     if name not in CALLABLE:
+        name = RENAMED.get(name, name)
         function = _FUNCTIONS.get(name) or getattr(sp, name, None) or getattr(cfunctions, name)
-        arity = {"where": 3, "atan2": 2, "hypot": 2}.get(name, 1)
+        arity = {"atan2": 2, "hypot": 2}.get(name, 1)
         return np.frompyfunc(function, arity, 1)
     signature = CALLABLE[name].signature
 

@@ -19,7 +19,7 @@ from priorjit.model.operations import ANYTHING, FUNCTIONS, UNARY
 
 Scope = dict[str, Value]
 _MOST_DIMENSIONS = 8
-_RENAMED = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
+RENAMED = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
 _ARITY = dict.fromkeys(set(UNARY) - {"neg", "copy"}, 1) | {
     "atan2": 2,
     "hypot": 2,
@@ -28,9 +28,9 @@ _ARITY = dict.fromkeys(set(UNARY) - {"neg", "copy"}, 1) | {
     "len": 1,
 }
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
-FUNCTION_NAMES = sorted([*_ARITY, *_REDUCTIONS, *_RENAMED])
+FUNCTION_NAMES = sorted([*_ARITY, *_REDUCTIONS, *RENAMED])
 
-PYTHON_NAMES = sorted({*CALLABLE, *_ARITY, *_REDUCTIONS} - {PANELS, "len", "pow"})
+PYTHON_NAMES = sorted({*CALLABLE, *FUNCTION_NAMES} - {PANELS, "len", "pow"})
 
 
 class Missing(Exception):
@@ -64,6 +64,7 @@ class Evaluator:
         self, context: Context, look_up: Callable[[Tree, list[Value]], tuple[Value, list[Value]]]
     ) -> None:
         self.context, self.graph, self._look_up = context, context.graph, look_up
+        self._reduced: dict[tuple[str, int], tuple[np.ndarray, Value]] = {}  # with the array, to hold its id
 
     def value(self, tree: Tree, scope: Scope) -> Value:
         kind, children = tree.kind, tree.children
@@ -205,7 +206,7 @@ class Evaluator:
         return value
 
     def _function(self, tree: Tree, scope: Scope) -> Value:
-        name, arguments = _RENAMED.get(tree.value, tree.value), tree.children
+        name, arguments = RENAMED.get(tree.value, tree.value), tree.children
         if name not in _ARITY and name not in _REDUCTIONS:
             hint = nearest(name, [*(known for known in CALLABLE if known != PANELS), *FUNCTION_NAMES])
             raise PriorError(f"there is no distribution or function `{name}`.", tree.span, hint)
@@ -220,15 +221,23 @@ class Evaluator:
             return float(len(operands[0]))
         if name in _ARITY:
             return self._apply(tree, name, *operands)
-        if len(operands) == 1 and isinstance(operands[0], np.ndarray):
-            if not operands[0].size:
-                if name == "sum":
-                    return 0.0
-                raise PriorError(f"{name} of an empty list is undefined.", tree.span)
-            if operands[0].dtype != object:
-                self.graph.spend(operands[0].size / 100)
-                return self._apply(tree, "copy", float(getattr(np, name)(operands[0])))
-            operands = operands[0].ravel().tolist()
+        if len(operands) > 1 or not isinstance(array := operands[0], np.ndarray):
+            return self._folded(tree, name, operands)
+        if not array.size and name != "sum":
+            raise PriorError(f"{name} of an empty list is undefined.", tree.span)
+        # Remembered, or `y[i] / sum(y)` would take quadratic time over its loop.
+        if (name, id(array)) not in self._reduced:
+            if array.dtype == object and array.size:
+                total = self._folded(tree, name, array.ravel().tolist())
+            else:
+                self.graph.spend(array.size / 100)
+                total = self._apply(tree, "copy", float(getattr(np, name)(array)))
+            if arguments[0].kind != "name":
+                return total
+            self._reduced[name, id(array)] = array, total
+        return self._reduced[name, id(array)][1]
+
+    def _folded(self, tree: Tree, name: str, operands: list[Value]) -> Value:
         self.graph.spend(len(operands))
         total = functools.reduce(functools.partial(self._apply, tree, _REDUCTIONS[name]), operands)
         return self._apply(tree, "div", total, float(len(operands))) if name == "mean" else total

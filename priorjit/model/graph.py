@@ -99,9 +99,12 @@ class Graph:
         self.spent = 0
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
-    def spend(self, count: float) -> None:
+    def require_room(self, count: float) -> None:
         if self.spent + count > MOST_OPERATIONS:
             raise PriorError(f"a declaration is limited to {MOST_OPERATIONS:,} operations, loops unrolled.")
+
+    def spend(self, count: float) -> None:
+        self.require_room(count)
         self.spent += int(count)
 
     def apply(self, operation: str, *operands: Value) -> Value:

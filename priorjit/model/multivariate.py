@@ -72,6 +72,7 @@ def _correlation_factor(call: Call, size: int) -> Factor:
 
 
 def _mixed(mean: np.ndarray, factor: Factor, draws: Sequence[Node]) -> list[Value]:
+    draws[0].graph.require_room(2 * sum(len(row) - row.count(0.0) - 1 for row in factor))
     return [centre + _dot(row, draws) for centre, row in zip(mean.tolist(), factor, strict=True)]
 
 

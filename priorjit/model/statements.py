@@ -108,6 +108,11 @@ class Statements:
                     ) from None  # noqa: B023
                 self._graph.spend(len(missing.args))
                 pending += reversed(missing.args)
+            except PriorError as error:
+                error.span = (
+                    error.span or (self._statements[task] if isinstance(task, int) else task.statement).span
+                )
+                raise
             else:
                 started.pop(pending.pop(), None)
 

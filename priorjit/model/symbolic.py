@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +14,8 @@ from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import CALLABLE
 from priorjit.model.draws import Draw, Request
-from priorjit.model.foreign import as_request, is_foreign
+from priorjit.model.equality import Equality, as_condition, as_number
+from priorjit.model.foreign import Foreigners, is_foreign
 from priorjit.model.operations import FUNCTIONS
 
 _CHAINS = {sp.Add: "add", sp.Mul: "mul", sp.And: "and", sp.Or: "or", sp.Max: "max", sp.Min: "min"}
@@ -22,6 +24,10 @@ _RENAMED = {
     **{"StrictLessThan": "lt", "LessThan": "le", "StrictGreaterThan": "gt", "GreaterThan": "ge"},
     **{"Equality": "eq", "Unequality": "ne", "ITE": "where"},
 }
+
+
+def _is_plain_number(item: Any) -> bool:
+    return isinstance(item, int | float) and not isinstance(item, Equality)
 
 
 class _Converter:
@@ -34,7 +40,7 @@ class _Converter:
         self._names: dict[Any, str] = {}
         self._data_names: dict[int, str] = {}
         self._waiting: list[Any] = []
-        self._foreign: dict[int, tuple[Any, Request]] = {}
+        self._foreigners = Foreigners()
         self._named_sums: dict[Any, Any] = {}  # for a term, the latest named sum that has it
 
     def tree(self, kind: str, value: Any = None, *children: Tree) -> Tree:
@@ -60,6 +66,7 @@ class _Converter:
         return self.tree("name", self._names[item])
 
     def _value(self, value: Any, variable: Any = None, is_entry: bool = False) -> Tree:
+        value = as_number(value)
         if isinstance(value, sp.Basic) and not isinstance(value, sp.Tuple | sp.MatrixBase):
             tree = self._expression(value, variable)
         elif isinstance(value, bool | int | float | np.number | np.bool_):
@@ -86,7 +93,7 @@ class _Converter:
     def _sequence(self, items: Any, is_entry: bool) -> Tree:
         if np.ma.is_masked(items):
             raise PriorError("this array has masked entries.", self.span, "pass its .compressed().")
-        is_flat = hasattr(items, "__array__") or all(isinstance(item, int | float) for item in items)
+        is_flat = hasattr(items, "__array__") or all(map(_is_plain_number, items))
         if is_flat and (items := np.asarray(items)).dtype.kind in "fiub":
             name = self._data_names.setdefault(id(items), f"<data {len(self.data)}>")
             self.data[name] = items
@@ -114,7 +121,9 @@ class _Converter:
             {self._named_sums.get(term, total) for term in terms} - {total}, key=lambda s: -len(s.args)
         ):
             constant, rest = known.as_coeff_Add()
-            if terms >= (shared := set(sp.Add.make_args(rest))):
+            # A larger constant would be added only to be taken off again, at the cost of the rest's digits.
+            is_harmless = abs(constant) <= 2 * abs(total.as_coeff_Add()[0])
+            if is_harmless and terms >= (shared := set(sp.Add.make_args(rest))):
                 others = [term for term in total.args if term not in shared and not term.is_Number]
                 return [known, *others, *filter(None, [total.as_coeff_Add()[0] - constant])]
         return list(total.args)
@@ -168,14 +177,22 @@ class _Converter:
             return self.tree("list", None, *(self._argument(name, item) for item in value))
         return self._value(value)
 
+    def _refuse_mixed_units(self, arguments: list[Any]) -> None:
+        """Of a quantity such as astropy's, only the number is read."""
+        units = [value.unit for value in arguments if hasattr(getattr(value, "unit", None), "is_equivalent")]
+        for one, other in itertools.combinations(units, 2):
+            if one != other and one.is_equivalent(other):
+                problem = f"these arguments are in {one} and in {other}, and units are not converted."
+                raise PriorError(problem, self.span, "give them in one unit.")
+
     def _call(self, request: Request) -> Tree:
         if request.name is None:
             (source,) = request.arguments
             try:
-                self._foreign[id(source)] = self._foreign.get(id(source)) or (source, as_request(source))
+                request = self._foreigners.request(source)
             except ValueError as error:
                 raise PriorError(f"this distribution cannot be compiled: {error}", self.span) from None
-            request = self._foreign[id(source)][1]
+        self._refuse_mixed_units([*request.arguments, *request.keywords.values()])
         names = [*CALLABLE[request.name].signature, *[""] * len(request.arguments)]  # type: ignore[index]
         children = [
             self._argument(name, value) for name, value in zip(names, request.arguments, strict=False)
@@ -192,6 +209,8 @@ def converted(
     labels: Mapping[str, str],
     units: Mapping[str, str],
 ) -> tuple[list[Tree], dict[str, np.ndarray]]:
+    if not (isinstance(labels, Mapping) and isinstance(units, Mapping)):
+        raise PriorError("`labels` and `units` must be dicts by name.", hint='write, say, {"x": "$x$"}.')
     converter, statements = _Converter(), []
     periodic = [periodic] if isinstance(periodic, str) else list(periodic)
     for key, value in declaration.items():
@@ -203,8 +222,8 @@ def converted(
         body = converter.entry(", ".join(names), value)
         targets = converter.tree("targets", None, *(converter.tree("target", name) for name in names))
         statements.append(converter.tree("definition", (), targets, body))
-    for condition in [require] if isinstance(require, sp.Basic | str) else require:
-        body = converter.entry("require", condition)
+    for condition in [require] if isinstance(require, sp.Basic | str | int) else require:
+        body = converter.entry("require", as_condition(condition))
         statements.append(converter.tree("requirement", None, body))
     notes: list[tuple[str, str, str | None]] = [("periodic", name, None) for name in periodic]
     notes += [

@@ -83,7 +83,10 @@ class Design:
 class Columns(Design):
     """A matrix that can be read column by column, which coordinate ascent needs."""
 
-    def __init__(self, storage: str, arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> None:
+    def __init__(
+        self, storage: str, arrays: tuple[np.ndarray, ...], shape: tuple[int, int], offsets: Any = 0.0
+    ) -> None:
+        """`offsets` have been taken from the columns already."""
         self._storage, self.rows, self.means = storage, shape[0], np.zeros(shape[1])
         self._module = load_module(f"design {storage}", lambda: _SOURCE.format(storage=storage))
         self._arrays = (*arrays, self.means)
@@ -93,6 +96,7 @@ class Columns(Design):
             self.means += self.transposed_times(np.ones(self.rows)) / self.rows
         squares = np.empty(shape[1])
         self._module.kernel("squares")(self._arrays, self.rows, squares)
+        self.means = self.means + offsets  # a new array, since the kernels keep the old
         self._keep_varying(squares)
 
     def times(self, coef: np.ndarray) -> np.ndarray:
@@ -179,12 +183,21 @@ def matrix(X: Any) -> Any:
     return X
 
 
+def _take_offsets(X: Any) -> np.ndarray:
+    """Moves each column that has no zero to its first value. Only such a column can have a mean so far
+    beyond its spread that centring it as it is read would cancel."""
+    offsets = np.zeros(X.shape[1])
+    for j in np.flatnonzero(np.diff(X.indptr) == X.shape[0]):
+        offsets[j] = X.data[X.indptr[j]]
+        X.data[X.indptr[j] : X.indptr[j + 1]] -= offsets[j]
+    return offsets
+
+
 def design_of(X: Any) -> Design:
     """`X` is what `matrix` returned."""
     if isinstance(X, np.ndarray):
         return Columns(X.dtype.name, (X.T,), X.shape)  # type: ignore[arg-type]
     if hasattr(X, "indptr"):
-        return Columns(
-            "sparse", (X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)), X.shape
-        )
+        arrays = X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
+        return Columns("sparse", arrays, X.shape, _take_offsets(X))
     return Operator(X)
