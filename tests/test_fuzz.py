@@ -146,11 +146,13 @@ def random_expression(rng, names, depth):
 
 
 @pytest.mark.parametrize("case", range(SCALE // 2))
-def test_random_models_against_mpmath(case):
+@pytest.mark.parametrize("plain", [False, True])
+def test_random_models_against_mpmath(case, plain):
+    """A plain model is small enough to be written out, and its steps repeat a few shapes."""
     rng, steps, lines = random.Random(1000 * SEED + case), {}, []
     for k in range(9):
-        (a, first), (b, second) = (random_expression(rng, list(steps), 2) for _ in range(2))
-        form = rng.choice(list(DRAWS if k % 3 != 2 else OPERATIONS))
+        (a, first), (b, second) = (random_expression(rng, list(steps), 0 if plain else 2) for _ in range(2))
+        form = rng.choice(list(DRAWS if k % 3 != 2 else OPERATIONS)[: 1 if plain else None])
         lines.append(f"x{k} = {form.format(a, b)}" + ("" if form in DRAWS else " + 0.5 * x0"))
         steps[f"x{k}"] = form, first, second
     rng.shuffle(lines)

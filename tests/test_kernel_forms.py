@@ -107,3 +107,47 @@ def test_an_undefined_sum_is_an_error_that_names_it():
     assert prior.transform(np.full(9, special.ndtr(2)))[-1] == pytest.approx(18 * np.log(2))
     with pytest.raises(ValueError, match="`total`"):
         prior.transform(np.full(9, 0.2))
+
+
+def test_steps_of_one_shape_wait_for_each_other_in_any_order_of_declaration():
+    lines = ["a = N(5, 1)", "b = N(a, 1)", "c = N(N(b, 1), 1)", "d = 2 * c + 1", "e = 2 * d + 1"]
+    for order in (lines, lines[::-1], list(np.random.default_rng(0).permutation(lines))):
+        prior = pj.compile("\n".join(order))
+        assert "while at" not in prior.source
+        u = np.full((3, 4), special.ndtr(1))
+        wanted = [{"a": 6, "b": 7, "c.1": 8, "c": 9, "d": 19, "e": 39}[name] for name in prior.names]
+        assert np.allclose(prior.transform(u), wanted)
+    assert np.allclose(prior.pullback(u, 1.0 * np.equal(prior.names, "e")), 4 / stats.norm.pdf(1))
+
+
+def test_small_multivariate_priors():
+    cov, alpha, u = np.eye(5) + 1, np.arange(1.0, 6), rng.random((3, 5))
+    prior = pj.compile("x = MultivariateNormal(0 * alpha, cov)", {"alpha": alpha, "cov": cov})
+    assert np.allclose(prior.transform(u), special.ndtri(u) @ np.linalg.cholesky(cov).T)
+    x = pj.compile("f = Dirichlet(alpha)", {"alpha": alpha}).transform(u[:, :4])
+    shares = special.betaincinv(alpha[:4], [14, 12, 9, 5], u[:, :4])
+    assert np.allclose(x, -np.diff(np.c_[np.ones(3), np.cumprod(1 - shares, 1), np.zeros(3)]))
+
+
+def test_a_point_mass_at_a_long_sum_is_found_by_every_kernel():
+    prior = pj.compile("""
+        z[i] = 2 * N(0, 1) for i in range(19)
+        e = exp(z)
+        part = sum(z[i] for i in range(9))
+        total = sum(e) - 0.3 * sum(z) + sum(0.1 * i * z[18 - i] for i in range(19))
+        y = Mixture([total, N(0, 1)], weights=[9, 1])
+    """)
+    u = rng.random((50, 20))
+    u[:, -1] = 0.5
+    x = prior.transform(u)
+    wanted = stats.norm.logpdf(x[:, :19], 0, 2).sum(axis=1) + np.log(0.9)
+    assert np.allclose(prior.logpdf(x), wanted) and np.allclose([*map(prior.logpdf, x)], wanted)
+    assert np.allclose(prior.logpdf([*map(prior.transform, u)]), wanted)
+
+
+def test_ordered_derivatives_in_both_tails():
+    """With S(x1) = S(x0) q and S(x0) = √(1 - u0), where S is the upper tail."""
+    prior = pj.compile("x = Ordered(N(0, 1), 2)")
+    for u in ([0.5, 1 - 2**-53], [1e-30, 1e-30]):
+        slope = (1 - u[1]) / (2 * np.sqrt(1 - u[0])) / stats.norm.pdf(prior.transform(u)[1])
+        assert prior.jacobian(u)[1, 0] == pytest.approx(slope, rel=1e-10)

@@ -83,7 +83,11 @@ class Unrolled:
         steps = self.wiring.steps
         starts = itertools.accumulate([self.blocks[step[1]].stride for step in steps], initial=HEADER_SIZE)
         lines = []
-        for (_, shape, *slots), at in sorted(zip(steps, starts, strict=False), reverse=backward):
+        # By sweep, and then as in the table, where a step comes after those of its shape that it needs.
+        placed = sorted(
+            zip(steps, starts, strict=False), key=lambda pair: (pair[0][0], pair[1]), reverse=backward
+        )
+        for (_, shape, *slots), at in placed:
             one = self.blocks[shape]
             if body := one.lines(backward, slots, range(at, at + one.stride)):
                 lines += [f"# step {at}", *body]

@@ -148,9 +148,10 @@ def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
     def quantile(p: Expr, q: Expr) -> Expr:
         below, above = (fn.grouped(unlogged(law.log_tail(previous, side))) for side in (-1, 1))
         kept = fn.grouped(fn.log_near_one(q, -p) / count)
-        return law.quantile(
-            fn.grouped(below - above * fn.expm1(kept)), fn.grouped(above * fn.exponential(kept))
-        )
+        lower, upper = fn.grouped(below - above * fn.expm1(kept)), fn.grouped(above * fn.exponential(kept))
+        # Each has a derivative that cancels when it is near 1.
+        is_low = lower < sp.S.Half
+        return law.quantile(fn.where(is_low, lower, 1 - upper), fn.where(is_low, 1 - lower, upper))
 
     low = clipped(previous, law.low, sp.oo)
     return Formulas(low, law.high, tail, density, direct=quantile, centre=law.centre, spread=law.spread)

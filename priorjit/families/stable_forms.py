@@ -65,8 +65,8 @@ def triangular_density(m: Any, x: Expr, low: Expr, mode: Expr, high: Expr) -> Ex
 def triangular_quantile(m: Any, p: Expr, q: Expr, low: Expr, mode: Expr, high: Expr) -> Expr:
     width, rise, fall = m.grouped(high - low), m.grouped(mode - low), m.grouped(high - mode)
     excess = m.where(p < q, p * width - rise, fall - q * width)
-    root = m.sqrt(m.where(excess <= 0, p * rise / width, q * width / fall))
-    return m.where(excess <= 0, low + width * root, mode + excess / (1 + root))
+    falling = mode + excess / (1 + m.sqrt(m.grouped(q * width / fall)))
+    return m.where(excess <= 0, low + width * m.sqrt(m.grouped(p * rise / width)), falling)
 
 
 def sine_mass(m: Any, start: Expr, end: Expr) -> Expr:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +39,14 @@ class Model:
     requirements: list[Node]
     hosts: dict[Node, str]  # for messages: the first name that each draw serves
     used_data: dict[str, Any]
+
+    @cached_property
+    def shared(self) -> set[Node]:
+        """The nodes that are columns, or that several others use."""
+        columns = [column.node for column in self.columns]
+        nodes = ancestors(columns + self.requirements)
+        uses = Counter(operand for node in nodes for operand in node.operands if isinstance(operand, Node))
+        return {*columns, *(node for node, count in uses.items() if count > 1)}
 
     @property
     def has_loops(self) -> bool:

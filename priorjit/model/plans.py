@@ -18,11 +18,12 @@ _UNIT_SLOPE = {"add", "sub", "neg", "copy", "abs"}
 class Cell:
     """An operation of the language if it has no `detail`; else a kind of step in `derive.rules`."""
 
-    __slots__ = ("operation", "detail", "operands", "name", "problem")
+    __slots__ = ("operation", "detail", "operands", "name", "problem", "shared")
 
     def __init__(self, operation: str, detail: Any, operands: Sequence[Any], name: str, problem: str) -> None:
         self.operation, self.detail, self.operands = operation, detail, operands
         self.name, self.problem = name, problem  # for messages
+        self.shared = False  # in the whole model, it is a column or has several uses
 
 
 class Plan(NamedTuple):
@@ -61,6 +62,7 @@ class _Builder:
         self.of_node[node] = self.add(
             node.operation, *operands, name=self._names.get(node, ""), problem=problem
         )
+        self.of_node[node].shared = node in self.model.shared
 
     def cell(self, value: Value) -> Any:
         if not isinstance(value, Node):

@@ -4,50 +4,64 @@ from __future__ import annotations
 
 from typing import Any
 
+from numba import types
 from numba.extending import overload
 
-from priorjit.numerics.lanes import LANES, Real, inlined, lane_sum, multiply_add
+from priorjit.numerics.lanes import LANES, Real, inlined, multiply_add, primitive
 from priorjit.numerics.memory import advanced, zero_lanes
 from priorjit.numerics.rows import load_some
 from priorjit.numerics.tracing import WIDTH
 
 
 @inlined
-def _whole_groups_of_lanes(values: Any, weights: Any, count: int) -> tuple[Real, int]:
-    """Four sums, since each product must wait for the one before it in its sum."""
+def _four_of_each_eight(values: Any, weights: Any, k: int, end: int) -> Real:
     a = b = c = d = zero_lanes()
-    k = 0
-    while k + 4 <= count:
+    while k < end:
         a, b = multiply_add(values[k], weights[k], a), multiply_add(values[k + 1], weights[k + 1], b)
         c, d = multiply_add(values[k + 2], weights[k + 2], c), multiply_add(values[k + 3], weights[k + 3], d)
-        k += 4
-    return (a + b) + (c + d), k
+        k += WIDTH
+    return (a + b) + (c + d)
 
 
 @inlined
-def _whole_groups_of_floats(values: Any, weights: Any, count: int) -> tuple[Real, int]:
+def _whole_groups_of_lanes(values: Any, weights: Any, end: int) -> Real:
+    """In two passes, since eight sums of lanes would not fit in the registers."""
+    return _four_of_each_eight(values, weights, 0, end) + _four_of_each_eight(values, weights, 4, end)
+
+
+@primitive(returns=lambda lanes: types.float64)
+def _in_pairs(lanes: Real) -> Real:
+    sums = lanes.lanes()
+    while len(sums) > 1:
+        sums = [a + b for a, b in zip(sums[::2], sums[1::2], strict=True)]
+    return sums[0]
+
+
+@inlined
+def _whole_groups_of_floats(values: Any, weights: Any, end: int) -> Real:
     """A point has no rows to fill the lanes, so its terms do."""
     total, k = zero_lanes(), 0
-    while k + WIDTH <= count:
+    while k < end:
         total = multiply_add(load_some(values, k, WIDTH, 0.0), load_some(weights, k, WIDTH, 0.0), total)
         k += WIDTH
-    return lane_sum(total), k
+    return _in_pairs(total)
 
 
-def _whole_groups(values: Any, weights: Any, count: int) -> Any:
-    """The sum of most of the terms, and how many those are."""
+def _whole_groups(values: Any, weights: Any, end: int) -> Any:
+    """The sum up to a multiple of eight. A point and a batch add in one order, and so round alike."""
 
 
 @overload(_whole_groups, inline="always")
-def _by_type(values, weights, count):  # type: ignore[no-untyped-def]
+def _by_type(values, weights, end):  # type: ignore[no-untyped-def]
     chosen = _whole_groups_of_lanes if values.dtype == LANES else _whole_groups_of_floats
-    return lambda values, weights, count: chosen(values, weights, count)
+    return lambda values, weights, end: chosen(values, weights, end)
 
 
 @inlined
 def dot(values: Any, table: Any, at: float, count: float) -> Real:
     weights, end = advanced(table, int(at)), int(count)
-    total, k = _whole_groups(values, weights, end)
+    k = end & -WIDTH
+    total = _whole_groups(values, weights, k)
     while k < end:
         total, k = multiply_add(values[k], weights[k], total), k + 1
     return total
