@@ -124,6 +124,7 @@ OPERATIONS = {
     "where({0} < 0.25, {1}, sin({0}))": lambda a, b: b if a < 0.25 else mp.sin(a),
 }
 DRAWS = {
+    "N({0}, 1.5)": lambda a, b, u: a + 1.5 * normal_quantile(u),
     "N({}, exp(tanh({})))": lambda a, b, u: a + mp.exp(mp.tanh(b)) * normal_quantile(u),
     "U({0}, {0} + 1 + {1}^2)": lambda a, b, u: a + (1 + b**2) * u,
     "({} + (2 + sin({})) * Logistic(0, 1))": lambda a, b, u: a + (2 + mp.sin(b)) * mp.log(u / (1 - u)),
