@@ -151,3 +151,9 @@ def test_ordered_derivatives_in_both_tails():
     for u in ([0.5, 1 - 2**-53], [1e-30, 1e-30]):
         slope = (1 - u[1]) / (2 * np.sqrt(1 - u[0])) / stats.norm.pdf(prior.transform(u)[1])
         assert prior.jacobian(u)[1, 0] == pytest.approx(slope, rel=1e-10)
+
+
+def test_a_point_mass_added_to_a_long_sum_comes_back():
+    prior = pj.compile("x[i] = N(0, 1) for i in range(15)\ny = sum(x) + Mixture([0, N(0, 1)], [9, 1])")
+    x = prior.transform(np.c_[rng.random((200, 15)), np.full(200, 0.5)])
+    assert np.allclose(prior.logpdf(x), stats.norm.logpdf(x[:, :15]).sum(axis=1) + np.log(0.9))

@@ -109,15 +109,24 @@ def test_a_draw_compares_with_a_number_in_python():
     k, n = pj.Bernoulli(0.5), pj.DiscreteUniform(0, 3)
     derived = [
         pj.where(k == 1, 5, 0),
-        (k == 1) * 5,
-        5 - 5 * (k != 1),
+        5 - pj.where(k != 1, 5, 0),
         pj.where((k == 1) & (n != 0), 5, 0),
         k == 1,
     ]
     prior = pj.compile({"k": k, "n": n, "d": derived}, require=[n != 0, ~(n == 2)])
     rows = prior.sample(100, 0)
     assert set(rows[:, 0]) == {0, 1} and set(rows[:, 1]) == {1, 3}
-    assert (rows[:, 2:] == rows[:, :1] * [5, 5, 5, 5, 1]).all()
+    assert (rows[:, 2:] == rows[:, :1] * [5, 5, 5, 1]).all()
+    for misuse in (lambda: 0.5 * (k == 1), lambda: k == 1 and n > 0, lambda: np.array([k, n]) == 1):
+        with pytest.raises(TypeError):
+            misuse()
+
+
+def test_draws_in_a_sympy_matrix():
+    angle, length = pj.U(0, np.pi), pj.U(0, 4)
+    turned = sympy.rot_axis3(angle) * sympy.Matrix([length, 0, 0])
+    prior = pj.compile({"angle": angle, "length": length, "y": turned[1]})
+    assert prior.transform([0.5, 0.5])[2] == pytest.approx(-2)
 
 
 def test_python_functions_work_on_each_element():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +14,9 @@ from sympy.codegen import cfunctions
 
 from priorjit.language.errors import MOST_COLUMNS, PriorError
 from priorjit.model.distributions import CALLABLE
-from priorjit.model.equality import Equality, as_condition
 from priorjit.model.expressions import RENAMED
 
 _numbers = itertools.count()
-_NUMBERS = (int, float, np.number)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": sp.Abs,
     "ceil": sp.ceiling,
@@ -49,11 +48,26 @@ class Draw(sp.Dummy):
     index: tuple[int, ...]
     __hash__ = sp.Dummy.__hash__
 
+    # SymPy's `==` compares formulas, so a user's `k == 1` would quietly be False. It is made a relation,
+    # as `k > 1` is. SymPy's own code needs the old meaning, and only the caller tells the two apart.
     def __eq__(self, other: Any) -> Any:
-        return Equality.of(self, other, False) if isinstance(other, _NUMBERS) else super().__eq__(other)
+        return sp.Eq(self, other) if _is_users_number(other) else super().__eq__(other)
 
     def __ne__(self, other: Any) -> Any:
-        return Equality.of(self, other, True) if isinstance(other, _NUMBERS) else super().__ne__(other)
+        return sp.Ne(self, other) if _is_users_number(other) else super().__ne__(other)
+
+
+def _is_users_number(other: Any) -> bool:
+    if not isinstance(other, int | float | np.number):
+        return False
+    return not sys._getframe(2).f_globals.get("__name__", "").startswith(("sympy.", "priorjit."))
+
+
+def checked_condition(value: Any) -> Any:
+    if isinstance(value, bool):
+        hint = "`==` and `!=` compare a draw with a number; for anything else write sympy.Eq or sympy.Ne."
+        raise PriorError(f"this condition is a plain {value}, which no draw can change.", hint=hint)
+    return value
 
 
 def _symbol(request: Request, index: tuple[int, ...]) -> Draw:
@@ -89,24 +103,19 @@ def draw(distribution: Any) -> Any:
     return _requested(Request(None, distribution), np.shape(vector) if isinstance(vector, np.ndarray) else ())
 
 
-def _boxed(value: Any) -> np.ndarray:
-    """NumPy would make a plain integer of an Equality."""
-    return np.array(value, object)
-
-
 def _where(condition: Any, chosen: Any, other: Any) -> Any:
     """`chosen` where the condition holds, and `other` elsewhere."""
-    pick = np.frompyfunc(lambda c, a, b: sp.Piecewise((a, getattr(c, "relation", c)), (b, True)), 3, 1)
-    return pick(*map(_boxed, (as_condition(condition), chosen, other)))
+    pick = np.frompyfunc(lambda c, a, b: sp.Piecewise((a, c), (b, True)), 3, 1)
+    return pick(checked_condition(condition), chosen, other)
 
 
 def _reduced(reduction: Callable[..., Any], first: Any, *rest: Any) -> Any:
     """Of one list's items, or of several arguments element by element."""
-    if rest:
-        rows = np.stack(np.broadcast_arrays(*map(_boxed, (first, *rest))), axis=-1)
-        results = [reduction(*row) for row in rows.reshape(-1, 1 + len(rest))]
-        return _boxed(results).reshape(rows.shape[:-1])[()]
-    return reduction(*_boxed(list(first)).ravel())
+    if not rest:
+        return reduction(*np.ravel(list(first)))
+    rows = np.stack(np.broadcast_arrays(*(np.array(v, object) for v in (first, *rest))), axis=-1)
+    results = [reduction(*row) for row in rows.reshape(-1, 1 + len(rest))]
+    return np.array(results, object).reshape(rows.shape[:-1])[()]
 
 
 def builder(name: str) -> Any:

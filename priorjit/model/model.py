@@ -42,11 +42,14 @@ class Model:
 
     @cached_property
     def shared(self) -> set[Node]:
-        """The nodes that are columns, or that several others use."""
+        """The nodes whose own values some job needs: columns, those with several uses, and those that
+        take part in undoing a column."""
         columns = [column.node for column in self.columns]
         nodes = ancestors(columns + self.requirements)
         uses = Counter(operand for node in nodes for operand in node.operands if isinstance(operand, Node))
-        return {*columns, *(node for node, count in uses.items() if count > 1)}
+        undone = [step.node for link in self.links for step in link.path]
+        undone += [operand for node in undone for operand in node.operands if isinstance(operand, Node)]
+        return {*columns, *undone, *(node for node, count in uses.items() if count > 1)}
 
     @property
     def has_loops(self) -> bool:

@@ -23,7 +23,7 @@ class Cell:
     def __init__(self, operation: str, detail: Any, operands: Sequence[Any], name: str, problem: str) -> None:
         self.operation, self.detail, self.operands = operation, detail, operands
         self.name, self.problem = name, problem  # for messages
-        self.shared = False  # in the whole model, it is a column or has several uses
+        self.shared = False  # some job needs this very value, so no longer sum may absorb it
 
 
 class Plan(NamedTuple):

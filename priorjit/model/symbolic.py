@@ -13,8 +13,7 @@ import sympy as sp
 from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import CALLABLE
-from priorjit.model.draws import Draw, Request
-from priorjit.model.equality import Equality, as_condition, as_number
+from priorjit.model.draws import Draw, Request, checked_condition
 from priorjit.model.foreign import Foreigners, is_foreign
 from priorjit.model.operations import FUNCTIONS
 
@@ -24,10 +23,6 @@ _RENAMED = {
     **{"StrictLessThan": "lt", "LessThan": "le", "StrictGreaterThan": "gt", "GreaterThan": "ge"},
     **{"Equality": "eq", "Unequality": "ne", "ITE": "where"},
 }
-
-
-def _is_plain_number(item: Any) -> bool:
-    return isinstance(item, int | float) and not isinstance(item, Equality)
 
 
 class _Converter:
@@ -66,7 +61,6 @@ class _Converter:
         return self.tree("name", self._names[item])
 
     def _value(self, value: Any, variable: Any = None, is_entry: bool = False) -> Tree:
-        value = as_number(value)
         if isinstance(value, sp.Basic) and not isinstance(value, sp.Tuple | sp.MatrixBase):
             tree = self._expression(value, variable)
         elif isinstance(value, bool | int | float | np.number | np.bool_):
@@ -93,7 +87,7 @@ class _Converter:
     def _sequence(self, items: Any, is_entry: bool) -> Tree:
         if np.ma.is_masked(items):
             raise PriorError("this array has masked entries.", self.span, "pass its .compressed().")
-        is_flat = hasattr(items, "__array__") or all(map(_is_plain_number, items))
+        is_flat = hasattr(items, "__array__") or all(isinstance(item, int | float) for item in items)
         if is_flat and (items := np.asarray(items)).dtype.kind in "fiub":
             name = self._data_names.setdefault(id(items), f"<data {len(self.data)}>")
             self.data[name] = items
@@ -223,7 +217,7 @@ def converted(
         targets = converter.tree("targets", None, *(converter.tree("target", name) for name in names))
         statements.append(converter.tree("definition", (), targets, body))
     for condition in [require] if isinstance(require, sp.Basic | str | int) else require:
-        body = converter.entry("require", as_condition(condition))
+        body = converter.entry("require", checked_condition(condition))
         statements.append(converter.tree("requirement", None, body))
     notes: list[tuple[str, str, str | None]] = [("periodic", name, None) for name in periodic]
     notes += [

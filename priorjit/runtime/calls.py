@@ -33,11 +33,12 @@ def _numbers(name: str, value: Any, widths: Sequence[int]) -> ndarray:
 
 def checked_rows(name: str, given: Any, free: Sequence[str], columns: int) -> ndarray:
     """A point or a batch that holds the free columns, or else `columns` of them."""
-    labels = set(given.keys()) if hasattr(given, "iloc") else set()
-    if not labels.isdisjoint(free):  # pandas' names outrank their order
+    is_series = hasattr(given, "iloc") and given.ndim == 1
+    labels = set(given.index if is_series else getattr(given, "columns", ()))
+    if not labels.isdisjoint(free):  # a table's names outrank their order
         if missing := [column for column in free if column not in labels]:
             raise ValueError(f"`{name}` has some of the prior's columns by name, but not `{missing[0]}`.")
-        given = given[list(free)].infer_objects()  # a row of a table that also holds text
+        given = given[list(free)].tolist() if is_series else given[list(free)]
     return _numbers(name, given, [len(free), columns])
 
 
