@@ -21,6 +21,7 @@ _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _IN_MPI = any(os.environ.get(name, "1") != "1" for name in _RANK_COUNTS)
 _LONG = 10_000_000  # values; such a job outlasts any wait for a core
 _PATIENCE, _MOST_CREDIT = 20.0, 0.05  # a multiple, and seconds
+_FIRST_CREDIT = 0.01  # seconds, so that one early stall does not pass for busy cores
 
 # Numba's workqueue layer aborts if two Python threads launch at once.
 _launching = threading.Lock()
@@ -53,7 +54,7 @@ class Balancer:
         self._serial, self._load_parallel = serial, load_parallel
         self._parallel: Callable[..., Any] | None = None
         self._serial_pace, self._calls = math.inf, 0
-        self._penalty = self._credit = 0.0
+        self._penalty, self._credit = 0.0, _FIRST_CREDIT
 
     def __call__(self, work: int, *arguments: Any) -> Any:
         """Call one of the kernels; `work` is roughly the number of values that it computes."""
