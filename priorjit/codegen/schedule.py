@@ -7,16 +7,17 @@ second, and so on. Numbers and slots go in a table, so models that differ only i
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from priorjit.codegen.dots import with_dots
+from priorjit.codegen.jobs import HEADER_SIZE
 from priorjit.model.graph import is_literal_power
 from priorjit.model.plans import Cell, Plan
 
 _LARGEST_STEP = 12  # operations
 _MOST_SHAPES = 40  # of arithmetic; past this each operation is a step, which bounds the time to compile
-MOST_UNROLLED = 32  # steps, and columns
+_MOST_UNROLLED = 32  # steps, and columns
 
 
 class Step(NamedTuple):
@@ -43,6 +44,15 @@ class Wiring(NamedTuple):
     outputs: int
     columns: int  # of a row that holds more than the inputs
     free: Sequence[int]  # the inputs among those
+
+
+class Run(NamedTuple):
+    """The steps of one shape in one sweep."""
+
+    sweep: int
+    shape: int
+    records: range  # where each starts in the table
+    steps: list[tuple[int, ...]]
 
 
 def _tree(cell: Any, inlined: dict[Cell, int], leaves: list[Any], root: bool = False) -> Any:
@@ -114,9 +124,20 @@ def schedule(plan: Plan) -> Schedule:
     return Schedule(steps, terms, len(slots), len(plan.inputs), len(plan.outputs))
 
 
+def runs(steps: Iterable[tuple[int, ...]], strides: Sequence[int]) -> list[Run]:
+    """In the order of running. Steps come as in the table, and each starts with its sweep and its shape."""
+    found, at = [], HEADER_SIZE
+    for (sweep, shape), grouped in itertools.groupby(steps, lambda step: step[:2]):
+        group = list(grouped)
+        end = at + len(group) * strides[shape]
+        found.append(Run(sweep, shape, range(at, end, strides[shape]), group))
+        at = end
+    return sorted(found, key=lambda run: (run.sweep, run.shape))
+
+
 def wiring(planned: Schedule, columns: int, free: Sequence[int]) -> Wiring | None:
     """None for a large model."""
-    if max(columns, sum(map(len, planned.steps.values()))) > MOST_UNROLLED:
+    if max(columns, sum(map(len, planned.steps.values()))) > _MOST_UNROLLED:
         return None
     steps = [
         (step.sweep, number, step.slot, *itertools.compress(step.operands, shape[2]))

@@ -6,13 +6,12 @@ for each shape, which reads the slots from the table, so that its time to compil
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 
 from priorjit.codegen.blocks import Block
-from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
+from priorjit.codegen.jobs import HEADER, Job
 from priorjit.codegen.printer import indented
-from priorjit.codegen.schedule import Wiring
+from priorjit.codegen.schedule import Wiring, runs
 
 Lines = list[str]
 Size = int | str  # a number, or the name of one that the table holds
@@ -63,7 +62,7 @@ class Looped:
 
 class Unrolled:
     def __init__(self, job: Job, blocks: Sequence[Block], wiring: Wiring) -> None:
-        self.job, self.blocks, self.wiring = job, blocks, wiring
+        self.blocks, self.wiring = blocks, wiring
         self.inputs, self.outputs, self.slots = wiring.inputs, wiring.outputs, wiring.slots
         self.columns = wiring.columns
         self.opening: Lines = []
@@ -80,14 +79,10 @@ class Unrolled:
         return [f"if width == {self.inputs}:", *indented(lines), "else:", *indented(whole_rows)]
 
     def steps(self, backward: bool) -> Lines:
-        steps = self.wiring.steps
-        starts = itertools.accumulate([self.blocks[step[1]].stride for step in steps], initial=HEADER_SIZE)
+        found = runs(self.wiring.steps, [one.stride for one in self.blocks])
+        placed = [pair for run in found for pair in zip(run.steps, run.records, strict=True)]
         lines = []
-        # By sweep, and then as in the table, where a step comes after those of its shape that it needs.
-        placed = sorted(
-            zip(steps, starts, strict=False), key=lambda pair: (pair[0][0], pair[1]), reverse=backward
-        )
-        for (_, shape, *slots), at in placed:
+        for (_, shape, *slots), at in reversed(placed) if backward else placed:
             one = self.blocks[shape]
             if body := one.lines(backward, slots, range(at, at + one.stride)):
                 lines += [f"# step {at}", *body]

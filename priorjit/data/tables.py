@@ -158,7 +158,7 @@ class TextTable:
 
     def _has_row_names(self) -> bool:
         """R's write.table starts rows with a quoted name, and pandas with a count, under no heading."""
-        lines = self._lines[self._first_row :][:3]
+        lines = self._lines[self._first_row : self._first_row + 3]
         counts = [_split(line, self._separator)[:1] for line in lines] == [["0"], ["1"], ["2"]]
         indented = any(line.startswith(" ") for line in self._lines[: self._first_row][-1:])
         return all(line.startswith('"') and not line.endswith('"') for line in lines) or (counts and indented)

@@ -223,19 +223,20 @@ class Evaluator:
             return self._apply(tree, name, *operands)
         if len(operands) > 1 or not isinstance(array := operands[0], np.ndarray):
             return self._folded(tree, name, operands)
-        if not array.size and name != "sum":
-            raise PriorError(f"{name} of an empty list is undefined.", tree.span)
+        if arguments[0].kind != "name":
+            return self._reduction(tree, name, array)
         # Remembered, or `y[i] / sum(y)` would take quadratic time over its loop.
         if (name, id(array)) not in self._reduced:
-            if array.dtype == object and array.size:
-                total = self._folded(tree, name, array.ravel().tolist())
-            else:
-                self.graph.spend(array.size / 100)
-                total = self._apply(tree, "copy", float(getattr(np, name)(array)))
-            if arguments[0].kind != "name":
-                return total
-            self._reduced[name, id(array)] = array, total
+            self._reduced[name, id(array)] = array, self._reduction(tree, name, array)
         return self._reduced[name, id(array)][1]
+
+    def _reduction(self, tree: Tree, name: str, array: np.ndarray) -> Value:
+        if not array.size and name != "sum":
+            raise PriorError(f"{name} of an empty list is undefined.", tree.span)
+        if array.dtype == object and array.size:
+            return self._folded(tree, name, array.ravel().tolist())
+        self.graph.spend(array.size / 100)
+        return self._apply(tree, "copy", float(getattr(np, name)(array)))
 
     def _folded(self, tree: Tree, name: str, operands: list[Value]) -> Value:
         self.graph.spend(len(operands))

@@ -109,15 +109,16 @@ class Statements:
                 self._graph.spend(len(missing.args))
                 pending += reversed(missing.args)
             except PriorError as error:
-                error.span = (
-                    error.span or (self._statements[task] if isinstance(task, int) else task.statement).span
-                )
+                error.span = error.span or self._statement(task).span
                 raise
             else:
                 started.pop(pending.pop(), None)
 
+    def _statement(self, task: int | _Turn) -> Tree:
+        return self._statements[task] if isinstance(task, int) else task.statement
+
     def _cycle(self, tasks: list[Any]) -> PriorError:
-        statements = [self._statements[task] if isinstance(task, int) else task.statement for task in tasks]
+        statements = [self._statement(task) for task in tasks]
         names = [
             _targets(statement)[0].value if isinstance(task, int) else label(task.elements[0])
             for task, statement in zip(tasks, statements, strict=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
 from priorjit.codegen.parallel import parallel_source
-from priorjit.codegen.schedule import Step, schedule, wiring
+from priorjit.codegen.schedule import Step, runs, schedule, wiring
 from priorjit.model.laws import Table
 from priorjit.model.plans import Plan
 from priorjit.numerics.records import RECORD
@@ -57,12 +56,9 @@ class Program:
 
     def _runs(self) -> np.ndarray:
         """For the steps of each shape in each sweep, in order: the shape, and the bounds of their records."""
-        runs = []
-        for number, steps in enumerate(self.schedule.steps.values()):
-            at = self._starts[number]
-            for sweep, count in Counter(step.sweep for step in steps).items():
-                runs.append((sweep, number, at, at := at + count * self._strides[number]))
-        return np.array(sorted(runs), int).reshape(-1, 4)[:, 1:]
+        groups = enumerate(self.schedule.steps.values())
+        found = runs(((step.sweep, number) for number, steps in groups for step in steps), self._strides)
+        return np.array([(run.shape, run.records.start, run.records.stop) for run in found], int)
 
     def _table(self, free: Sequence[int], log_constant: float) -> np.ndarray:
         groups, starts = self.schedule.steps, self._starts
