@@ -91,7 +91,7 @@ class Prior:
         """d names / d u, with the shape (len(names), ndim) for each point."""
         count = len(self.names)
         shape = self._transform(u).shape[:-1]  # which checks u, and names the row at fault
-        points = np.asarray(u, float).reshape(-1, self.ndim)
+        points = np.asarray(checked_rows("u", u, self.free, self.ndim), float).reshape(-1, self.ndim)
         if not shape and count * count <= VALUES_AT_ONCE:
             return self._pullback(points.repeat(count, 0), self._identity)
         out = np.empty((len(points) * count, self.ndim))

@@ -66,6 +66,13 @@ def test_pandas_labels_outrank_their_order():
         prior.logpdf(frame[["b", "a"]].rename(columns={"a": "A"}))
 
 
+def test_jacobian_reads_pandas_labels():
+    prior = pj.compile("a = N(0, 1)\nb = N(0, 2)")
+    frame = pd.DataFrame({"b": [0.9], "a": [0.4]})
+    slopes = np.diag([1, 2] / stats.norm.pdf(stats.norm.ppf([0.4, 0.9])))
+    assert np.allclose(prior.jacobian(frame), [slopes]) and np.allclose(prior.jacobian(frame.iloc[0]), slopes)
+
+
 def test_out(prior):
     for out in (np.empty((37, 4)), np.empty((4, 37)).T):
         assert prior.transform(U, out=out) is out and np.allclose(out, expected(U))
