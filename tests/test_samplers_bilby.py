@@ -79,8 +79,6 @@ def test_a_column_has_its_own_distribution(priors):
     np.testing.assert_allclose(priors["c"].prob(x), stats.norm.pdf(x))
     np.testing.assert_allclose(priors["c"].rescale(priors["c"].cdf(x)), x)
     assert priors["c"].rescale(0.975) == pytest.approx(stats.norm.ppf(0.975))
-    with pytest.raises(ValueError, match="`m` cannot be left out"):
-        pj.samplers.bilby(pj.compile("m = N(0, 1)\nx = N(m, 1)"))["x"].prob(0.0)
 
 
 def test_entries_can_be_added_and_replaced_as_in_bilby(priors):

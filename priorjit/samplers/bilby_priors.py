@@ -1,4 +1,4 @@
-"""A prior as bilby's `PriorDict`.
+"""A prior as bilby's `PriorDict`. Stored results name this module, for the dict and for `Column`.
 
 bilby's likelihoods add, replace and delete entries, so the entries are the truth: each `Column` knows its
 prior, and the dict joins those that it still holds. Any other entry behaves as it does in bilby.
@@ -6,223 +6,214 @@ prior, and the dict joins those that it still holds. Any other entry behaves as 
 
 from __future__ import annotations
 
-import base64
-import functools
+import json
 import operator
-import pickle
+import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from bilby.core import prior as theirs
-from bilby.core.utils import random
+from bilby.gw.conversion import fill_from_fixed_priors
+from bilby.gw.prior import BBHPriorDict, BNSPriorDict, CBCPriorDict
 
-from priorjit.model.graph import ancestors
 from priorjit.prior import Prior
-from priorjit.runtime import sampling
-from priorjit.runtime.compiled import Compiled
-from priorjit.samplers.functions import UNDEFINED, all_columns, completer, finite, positions, transformer
+from priorjit.samplers.bilby_columns import Column, decoded, dependencies, encoded, torn_apart
+from priorjit.samplers.bilby_layout import Layout
+from priorjit.samplers.bilby_parts import derived
 
 _STORED = "__priorjit__"
+_MASSES = {"mass_1", "mass_2", "total_mass", "chirp_mass", "mass_ratio", "symmetric_mass_ratio"}
 
 
-class _Part:
-    """Some of a prior's free columns, as a prior of their own. Values go in and out by column."""
+class JointPriorDict(CBCPriorDict):
+    """It is a `CBCPriorDict` because bilby's gravitational-wave likelihoods and proposals ask for one."""
 
-    def __init__(self, prior: Prior, names: frozenset[str], constrained: bool) -> None:
-        self.compiled, model = prior.compiled, prior.compiled.model
-        self.constrained = constrained and prior.constrained
-        self.names = [name for name in prior.free if name in names]
-        if len(self.names) < prior.ndim or self.constrained != prior.constrained:
-            free, requirements = [c for c in model.free if c.name in names], model.requirements * constrained
-            nodes = {column.node for column in free}
-            needed = set(ancestors([*nodes, *requirements]))
-            for link in model.links:
-                if link.draw in needed and link.column not in nodes:
-                    absent = next(column.name for column in model.free if column.node is link.column)
-                    raise ValueError(
-                        f"`{absent}` cannot be left out or replaced here, since a constraint or one of "
-                        f"{', '.join(self.names):.80} depends on it. Change the declaration instead."
-                    )
-            links = [link for link in model.links if link.column in nodes]
-            part = replace(model, columns=free, free=free, links=links, requirements=requirements)
-            self.compiled = Compiled(part, prior.compiled.laws)
-        self._kept = np.array(positions(self.names, [c.name for c in self.compiled.model.columns]))
+    _known: Layout | None = None
 
-    def _run(self, job: Any, values: list[Any]) -> np.ndarray:
-        """The job's results along the first axis, for values of any one shape."""
-        try:
-            given = np.array(values, float)
-        except ValueError:
-            given = np.array(np.broadcast_arrays(*values), float)
-        if given.ndim == 1:
-            return job(self.compiled).quick(given)
-        result = job(self.compiled).quick(given.reshape(len(values), -1).T).T
-        return result.reshape(result.shape[:-1] + given.shape[1:])
-
-    def rescale(self, values: list[Any]) -> np.ndarray:
-        columns = self._run(transformer, values)[self._kept]
-        return finite(columns) if self.constrained else columns
-
-    def ln_prob(self, values: list[Any]) -> Any:
-        return self._run(_density, values)
-
-    def allowed(self, values: list[Any]) -> Any:
-        return self._run(completer, values)[-1] * (np.array(np.broadcast_arrays(*values)) != UNDEFINED).all(0)
-
-    def cdf(self, values: list[Any]) -> np.ndarray:
-        return self._run(_inverse, values)
-
-    def sample(self, size: Any) -> np.ndarray:
-        shape = () if size is None else np.atleast_1d(size)
-        width = len(self.names)
-        rows = sampling.sample(
-            self.compiled, int(np.prod(shape)), lambda count: random.rng.random((count, width))
-        )
-        return rows[:, self._kept].T.reshape(width, *shape)
-
-
-def _density(compiled: Compiled) -> Any:
-    return compiled.caller("logpdf")
-
-
-def _inverse(compiled: Compiled) -> Any:
-    return compiled.caller("inverse")
-
-
-_part = functools.lru_cache(256)(_Part)
-
-
-class Column(theirs.Prior):
-    """A free column. If it depends on no other, it has a distribution of its own: an unconstrained one."""
-
-    joint: Prior | None = None
-
-    def __init__(
-        self,
-        name: str,
-        latex_label: str | None = None,
-        unit: str | None = None,
-        minimum: float = -np.inf,
-        maximum: float = np.inf,
-        boundary: str | None = None,
-    ) -> None:
-        super().__init__(name, latex_label, unit, minimum, maximum, False, boundary)
-
-    def prior(self) -> Prior:
-        if self.joint is None:
-            raise ValueError(f"`{self.name}` has lost its declaration. Use pj.samplers.bilby(prior) again.")
-        return self.joint
-
-    @property
-    def _alone(self) -> _Part:
-        return _part(self.prior(), frozenset([self.name]), False)
-
-    def rescale(self, val: Any) -> Any:
-        return self._alone.rescale([val])[0]
-
-    def ln_prob(self, val: Any) -> Any:
-        return self._alone.ln_prob([val])
-
-    def prob(self, val: Any) -> Any:
-        return np.exp(self.ln_prob(val))
-
-    def cdf(self, val: Any) -> Any:
-        return self._alone.cdf([np.clip(val, self.minimum, self.maximum)])[0]
-
-
-class JointPriorDict(theirs.PriorDict):
     @classmethod
     def of(cls, prior: Prior) -> JointPriorDict:
         entries: dict[str, Any] = {}
-        for name, node, _ in prior.compiled.model.free:
-            low, high = (end if abs(end) < 1e300 else np.sign(end) * np.inf for end in node.range)
-            boundary = "periodic" if name in prior.periodic else None
-            entries[name] = Column(
-                name, prior.labels.get(name), prior.units.get(name), float(low), float(high), boundary
+        for column in prior.compiled.model.free:
+            name = column.name
+            low, high = (
+                float(end if abs(end) < 1e300 else np.sign(end) * np.inf) for end in column.node.range
             )
-            entries[name].joint = prior
+            boundary = "periodic" if name in prior.periodic else None
+            label, unit = prior.labels.get(name), prior.units.get(name)
+            entries[name] = Column(name, label, unit, low, high, boundary, joint=prior)
         for name, value in prior.constants.items():
             if np.ndim(value) == 0:
                 entries[name] = theirs.DeltaFunction(float(value), name)
         return cls(entries)
 
-    @cached_property
-    def _splits(self) -> dict[tuple[str, ...], Any]:
-        return {}
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_splits"}
+        return {name: value for name, value in vars(self).items() if name != "_known"}
 
-    def _split(self, keys: Iterable[str]) -> tuple[list[tuple[_Part, list[str]]], list[str]]:
-        """Our parts, each with its keys, and the keys of other entries."""
-        keys = tuple(keys)
-        entries, known = [self[key] for key in keys], self._splits.get(keys)
-        if known is None or not all(map(operator.is_, known[0], entries)):
-            groups: dict[Prior, dict[str, str]] = {}
-            for key, entry in zip(keys, entries, strict=True):
-                if isinstance(entry, Column):
-                    groups.setdefault(entry.prior(), {})[entry.name] = key
-            parts = [(_part(prior, frozenset(group), True), group) for prior, group in groups.items()]
-            ours = [(part, [group[name] for name in part.names]) for part, group in parts]
-            known = self._splits[keys] = entries, ours, [k for k in keys if not isinstance(self[k], Column)]
-        return known[1:]
+    def _layout(self) -> Layout:
+        """Entries change by too many routes to watch, so every use looks for edits."""
+        layout = self._known
+        if not (
+            layout
+            and layout.keys == list(self)
+            and all(map(operator.is_, layout.entries.values(), self.values()))
+        ):
+            self.convert_floats_to_delta_functions()
+            layout = self._known = Layout(dict(self))
+            self._cached_normalizations: dict[Any, float] = {}
+        layout.check_constants()
+        if layout.constraints:
+            limits = [(entry.minimum, entry.maximum) for entry in layout.constraints.values()]
+            if limits != layout.limits:
+                layout.check_constraints()
+                layout.limits, self._cached_normalizations = limits, {}
+        return layout
 
-    def rescale(self, keys: Iterable[str], theta: Any) -> list[Any]:
-        values = dict(zip(keys, theta, strict=True))
-        parts, others = self._split(values)
-        for part, own in parts:
-            values.update(zip(own, part.rescale([values[key] for key in own]), strict=True))
+    def keys(self) -> Any:
+        """Another of bilby's dicts that is being built from this one asks for them first."""
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "from_dictionary" and not isinstance(
+            caller.f_locals["self"], JointPriorDict
+        ):
+            for key, entry in self.items():
+                if isinstance(entry, Column) and entry.is_tied():
+                    raise torn_apart(key)
+        return super().keys()
+
+    def rescale(self, keys: Iterable[str], theta: Any, **options: Any) -> list[Any]:
+        values, layout = dict(zip(keys, theta, strict=True)), self._layout()
+        parts, others = layout.split(tuple(values))
+        for own, own_keys in parts:
+            values.update(zip(own_keys, own.rescale([values[key] for key in own_keys]), strict=True))
         for key in others:
-            values[key] = self[key].rescale(values[key])
+            entry = self[key]
+            values[key] = entry.rescale(values[key], **layout.given(key, values), **options)
+            if isinstance(entry, theirs.JointPrior) and np.size(values[key]):  # the last one gives them all
+                values.update(zip(entry.dist.names, np.transpose(np.atleast_1d(values[key])), strict=True))
         return list(values.values())
 
-    def evaluate_constraints(self, sample: Mapping[str, Any]) -> Any:
-        allowed = super().evaluate_constraints(sample) if self.constraint_keys else np.float64(1)
-        for part, own in self._split(key for key in sample if key in self)[0]:
-            if part.constrained:
-                allowed = allowed * part.allowed([sample[key] for key in own])
-        return allowed
+    def sample_subset(self, keys: Iterable[str] = (), size: Any = None, **options: Any) -> dict[str, Any]:
+        layout, values = self._layout(), dict[str, Any]()
+        parts, others = layout.split(tuple(self))
+        for own, own_keys in parts:
+            values.update(zip(own_keys, own.sample(size, **options), strict=True))
+        for key in others:
+            if key not in layout.constraints:
+                values[key] = self[key].sample(size=size, **layout.given(key, values), **options)
+        return {key: values[key] for key in keys if key not in layout.constraints}
 
-    def ln_prob(self, sample: Mapping[str, Any], axis: int | None = None, normalized: bool = True) -> Any:
-        parts, others = self._split(sample)
-        terms = [self[key].ln_prob(sample[key]) for key in others]
-        for part, own in parts:
-            density = part.ln_prob([sample[key] for key in own])
-            terms.append(density if normalized else density + part.compiled.mass.log)
-        total = sum(terms)
-        if np.ndim(total) and axis is None:  # as in bilby
-            total = np.sum(total)
-        return self.check_ln_prob(sample, total, normalized) if self.constraint_keys else total
+    def sample_subset_constrained(self, keys: Iterable[str] = (), *arguments: Any, **options: Any) -> Any:
+        """All entries are drawn, since bilby skips a `Constraint` that the subset does not determine."""
+        values = super().sample_subset_constrained(list(self), *arguments, **options)
+        return {key: values[key] for key in keys if not isinstance(self[key], theirs.Constraint)}
+
+    def ln_prob(
+        self, sample: Mapping[str, Any], axis: int | None = None, normalized: bool = True, **options: Any
+    ) -> Any:
+        """A whole sample may be a row of a posterior, with other columns. A fixed entry has the mass 1."""
+        layout, keys = self._layout(), tuple(sample.keys())
+        if len(keys) > len(layout.varying) and layout.varying.issubset(keys):
+            keys = tuple(key for key in keys if key in self and key not in layout.constraints)
+        parts, others = layout.split(keys)
+        total: Any = 0.0
+        for key in others:
+            if key in layout.fixed:
+                total = total + np.where(sample[key] == layout.fixed[key].peak, 0, -np.inf)
+            else:
+                total = total + self[key].ln_prob(sample[key], **layout.given(key, sample), **options)
+        for own, own_keys in parts:
+            density = own.ln_prob([sample[key] for key in own_keys])
+            total = total + (density if normalized else density + own.compiled.mass.log)
+        if layout.constraints:
+            factor = self.normalize_constraint_factor(keys) if normalized else 1
+            meets = self._meets_constraint_entries(layout, {key: sample[key] for key in keys})
+            total = np.where(meets, total + np.log(factor), -np.inf)[()]
+        return np.sum(total) if axis is None and np.ndim(total) else total  # as in bilby
 
     def prob(self, sample: Mapping[str, Any], **options: Any) -> Any:
         return np.exp(self.ln_prob(sample, **options))
 
-    def sample_subset(self, keys: Iterable[str] = (), size: Any = None) -> dict[str, Any]:
-        keys, (parts, others) = list(keys), self._split(self)
-        values = super().sample_subset([key for key in others if key in keys], size)
-        for part, own in parts:
-            values.update(zip(own, part.sample(size), strict=True))
-        return {key: values[key] for key in keys if key in values}
+    def cdf(self, sample: Mapping[str, Any], **options: Any) -> Any:
+        """The inverse of `rescale`."""
+        layout, levels = self._layout(), dict(sample)
+        parts, others = layout.split(tuple(levels))
+        for own, own_keys in parts:
+            values = [np.clip(sample[key], self[key].minimum, self[key].maximum) for key in own_keys]
+            levels.update(zip(own_keys, own.cdf(values), strict=True))
+        for key in others:
+            levels[key] = self[key].cdf(sample[key], **layout.given(key, sample), **options)
+        return type(sample)(levels)  # type: ignore[call-arg]
+
+    def evaluate_constraints(self, sample: Mapping[str, Any], **options: Any) -> Any:
+        layout = self._layout()
+        allowed = self._meets_constraint_entries(layout, sample) if layout.constraints else np.float64(1)
+        if any(prior.constrained for prior in layout.columns):
+            for own, own_keys in layout.split(tuple(filter(self.__contains__, sample.keys())))[0]:
+                if own.constrained:
+                    allowed = allowed * own.allowed([sample[key] for key in own_keys])
+        return allowed
+
+    def _meets_constraint_entries(self, layout: Layout, sample: Mapping[str, Any]) -> Any:
+        with np.errstate(all="ignore"):  # as at a point outside the prior
+            converted = self.conversion_function(self.with_derived(dict(sample)))
+        allowed = np.float64(1)
+        for key, constraint in layout.constraints.items():
+            if key in converted:
+                allowed = allowed * constraint.prob(converted[key])
+            elif layout.varying.issubset(sample.keys()):
+                raise ValueError(
+                    f"there is a Constraint on `{key}`, which is not a derived column, and which the dict's "
+                    "`conversion_function` does not supply."
+                )
+        return allowed
+
+    def default_conversion_function(self, sample: Any) -> Any:
+        """The constants, and for a compact binary what bilby's dict for one would add."""
+        sample = fill_from_fixed_priors(sample, self)
+        names = set(sample.keys())
+        is_binary = len(_MASSES & {name.removesuffix("_source") for name in names}) > 1
+        if not is_binary or names.issuperset(self._layout().constraints):
+            return sample
+        kind = BNSPriorDict if names & {"lambda_1", "lambda_tilde"} else BBHPriorDict
+        return kind.default_conversion_function(self, sample)
 
     def with_derived(self, sample: Any, likelihood: Any = None, priors: Any = None) -> Any:
-        """A copy of a dict or DataFrame of parameters, with the derived columns: a `conversion_function`."""
+        """A copy of a dict or DataFrame, with the derived columns it determines: a `conversion_function`."""
         sample = sample.copy()
-        for prior in {entry.prior() for entry in self.values() if isinstance(entry, Column)}:
-            free = np.stack(np.broadcast_arrays(*(sample[name] for name in prior.free)), axis=-1)
-            for name, values in zip(prior.names, np.moveaxis(all_columns(prior, free), -1, 0), strict=True):
+        for prior, keys in self._layout().columns.items():
+            given = {name: sample[key] for name in prior.free if (key := keys.get(name, name)) in sample}
+            for name, values in derived(prior, frozenset(given))(given).items():
                 sample[name] = values
         return sample
 
+    @property
+    def minimum_component_mass(self) -> float | None:
+        """bilby reads it from a `Constraint` on `mass_2`, which here is part of the declaration."""
+        layout = self._layout()
+        for prior in layout.columns if "mass_2" not in self else ():
+            if window := dependencies(prior).windows.get("mass_2"):
+                return window[0]
+        return super().minimum_component_mass
+
+    def to_file(self, *arguments: Any, **options: Any) -> None:
+        if self._layout().columns:
+            raise ValueError(
+                "bilby's `.prior` format cannot hold a declaration. Use to_json, which PriorDict.from_json "
+                "reads back, or keep the declaration itself."
+            )
+        super().to_file(*arguments, **options)
+
     def _get_json_dict(self) -> dict[str, Any]:
+        """Each declaration is stored once, for all its columns."""
+        self.convert_floats_to_delta_functions()
         joints = {key: entry.joint for key, entry in self.items() if isinstance(entry, Column)}
-        return super()._get_json_dict() | {_STORED: base64.b64encode(pickle.dumps(joints, 4)).decode()}
+        texts = {k: theirs.Prior.to_json(e) if k in joints else e.to_json() for k, e in self.items()}
+        header = {"__prior_dict__": True, "__module__": __name__, "__name__": "JointPriorDict"}
+        return {key: json.loads(text) for key, text in texts.items()} | header | {_STORED: encoded(joints)}
 
     @classmethod
     def _get_from_json_dict(cls, prior_dict: dict[str, Any]) -> JointPriorDict:
-        for key, joint in pickle.loads(base64.b64decode(prior_dict.pop(_STORED))).items():
+        for key, joint in decoded(prior_dict.pop(_STORED)).items():
             prior_dict[key].joint = joint
         return super()._get_from_json_dict(prior_dict)
 

@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 from emcee.moves import StretchMove
 
+from priorjit.prior import Prior
+from priorjit.samplers.functions import positions
+from priorjit.samplers.structure import Supports
+
 
 class CircularStretchMove(StretchMove):
     """Stretches along the shorter arc to the partner, so walkers cross the seam and stay in range."""
@@ -29,3 +33,42 @@ class CircularStretchMove(StretchMove):
         # Past half a turn the other arc is the shorter, so no move would lead back.
         reversible = (np.abs(offsets[:, axes]) < period / 2).all(axis=1)
         return proposal, np.where(reversible, (walkers.shape[1] - 1) * np.log(stretch), -np.inf)
+
+
+class PhaseStretchMove(CircularStretchMove):
+    """The same for circles that move or grow with other columns: it works on each one's share of a turn."""
+
+    def __init__(self, axes: Sequence[int], supports: Supports) -> None:
+        super().__init__(axes, np.zeros(len(axes)), np.ones(len(axes)))
+        self._supports = supports
+
+    def _phases(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        low, period = self._supports(x)
+        phases = x.copy()
+        phases[:, self._axes] = (x[:, self._axes] - low) / period
+        return phases, period
+
+    def get_proposal(self, walkers: np.ndarray, others: list[np.ndarray], random: Any) -> Any:
+        axes, (start, period) = self._axes, self._phases(walkers)
+        proposal, factors = super().get_proposal(start, [self._phases(np.concatenate(others))[0]], random)
+        phases = proposal[:, axes]
+        proposal[:, axes] = walkers[:, axes]
+        with np.errstate(all="ignore"):
+            for _ in axes:  # one circle may depend on another, and each pass settles at least one more
+                low, new_period = self._supports(proposal)
+                values = low + phases * new_period
+                if np.array_equal(values, proposal[:, axes], equal_nan=True):
+                    break
+                proposal[:, axes] = np.where(np.isfinite(values), values, proposal[:, axes])
+            factors = factors + np.log(new_period / period).sum(axis=1)  # the Jacobian of the phases
+        valid = np.isfinite(values).all(axis=1) & np.isfinite(factors)
+        return np.where(valid[:, None], proposal, walkers), np.where(valid, factors, -np.inf)
+
+
+def periodic_move(prior: Prior) -> CircularStretchMove:
+    axes = positions(prior.periodic, prior.free)
+    supports = Supports(prior, axes)
+    if supports.moves:
+        return PhaseStretchMove(axes, supports)
+    (low,), (period,) = supports(np.zeros((1, prior.ndim)))
+    return CircularStretchMove(axes, low, low + period)

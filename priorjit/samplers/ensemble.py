@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.prior import Prior
-from priorjit.samplers.functions import Likelihood, positions, refuse_discrete
+from priorjit.samplers.functions import Likelihood, refuse_discrete
 
 
 class LogPosterior:
@@ -40,30 +40,26 @@ def emcee(
 ) -> Any:
     """An `EnsembleSampler` of the free columns, with these options. `rng` seeds the start and the moves.
 
-    `run_mcmc(None, steps)` starts from draws of the prior, which are kept as `initial_state`, or goes on
-    from the last step in the backend.
+    `run_mcmc(None, steps)` and `sample(None, ...)` start from draws of the prior with a finite likelihood,
+    which are kept as `initial_state`, or go on from the last step.
     """
-    from emcee import EnsembleSampler, State
+    from priorjit.samplers.emcee_move import periodic_move
+    from priorjit.samplers.emcee_sampler import Sampler
 
-    from priorjit.samplers.emcee_move import CircularStretchMove
-
-    posterior = LogPosterior(prior, Likelihood(prior, loglike, as_dict, vectorized, 0.0))
+    # These two of emcee's options say what the user's function takes, as ours do.
+    names, vectorize = options.pop("parameter_names", None), options.pop("vectorize", False)
+    likelihood = Likelihood(prior, loglike, as_dict or names is not None, vectorized or vectorize, 0.0)
+    if names is not None and (isinstance(names, dict) or tuple(names) != prior.free):
+        raise ValueError(
+            f"`parameter_names` must list the free columns in order ({', '.join(prior.free):.80}). "
+            "Leave it out, and pass as_dict=True for a dict of all columns."
+        )
     refuse_discrete(prior, "emcee")
+    prior.sample(1, 0)  # which raises if too little is allowed
     if nwalkers is None:
         backend = options.get("backend")
         nwalkers = backend.shape[0] if backend and backend.initialized else max(32, 4 * prior.ndim)
-    if axes := positions(prior.periodic, prior.free):
-        ranges = [prior.compiled.model.free[axis].node.range for axis in axes]
-        options.setdefault("moves", CircularStretchMove(axes, *np.transpose(ranges)))
-    # emcee leaves a pool idle if it is told to vectorise.
-    sampler = EnsembleSampler(
-        nwalkers, prior.ndim, posterior, vectorize=options.get("pool") is None, **options
-    )
-
-    generator = np.random.default_rng(rng)
-    start = prior.sample(nwalkers, generator)[:, positions(prior.free, prior.names)]
-    moves = np.random.RandomState(generator.integers(2**32)).get_state()
-    sampler.initial_state = State(start, random_state=None if rng is None else moves)
-    if not sampler.iteration:
-        sampler._previous_state = sampler.initial_state
-    return sampler
+    if prior.periodic and options.get("moves") is None:
+        options["moves"] = periodic_move(prior)
+    options["vectorize"] = options.get("pool") is None  # emcee leaves a pool idle if it is told to vectorise
+    return Sampler(prior, nwalkers, LogPosterior(prior, likelihood), rng, **options)

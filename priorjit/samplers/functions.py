@@ -46,6 +46,11 @@ def positions(wanted: Sequence[str], among: Sequence[str]) -> list[int]:
     return [position[name] for name in wanted]
 
 
+def check_prior(prior: object) -> None:
+    if not isinstance(prior, Prior):
+        raise TypeError(f"`prior` must come from pj.compile or pj.load, but it is {prior!r:.80}.")
+
+
 def refuse_discrete(prior: Prior, sampler: str) -> None:
     if prior.discrete:
         raise ValueError(
@@ -88,8 +93,9 @@ class Likelihood:
     def __init__(
         self, prior: Prior, loglike: Callable[..., Any], as_dict: bool, vectorized: bool, shift: float
     ) -> None:
-        if not isinstance(prior, Prior):
-            raise TypeError(f"`prior` must come from pj.compile or pj.load, but it is {prior!r:.80}.")
+        check_prior(prior)
+        if not prior.ndim:
+            raise ValueError("there is nothing to sample: every entry of this prior is fixed.")
         if not callable(loglike):
             raise TypeError(f"`loglike` must be a function, but it is {loglike!r:.80}.")
         self._prior, self._loglike, self._shift = prior, loglike, shift

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.prior import Prior
-from priorjit.samplers.functions import Likelihood, Transform, positions
+from priorjit.samplers.functions import Likelihood, Transform, check_prior, positions
 
 Loglike = Callable[..., Any]
 _MOST_WALKED = 20  # dimensions; beyond them dynesty prefers slices
@@ -37,13 +37,23 @@ def cube_functions(
 
 
 def ultranest(
-    prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
+    prior: Prior,
+    loglike: Loglike,
+    *,
+    as_dict: bool = False,
+    vectorized: bool = False,
+    derived: bool = True,
+    **options: Any,
 ) -> Any:
-    """A `ReactiveNestedSampler` with these options. Its samples hold the free columns, then the derived."""
+    """A `ReactiveNestedSampler` with these options. Its samples hold the free columns, then the derived.
+
+    Its warm start and its `PopulationSimpleSliceSampler` need `derived=False`, which stores the free alone.
+    """
     from priorjit.samplers.ultranest_sampler import Sampler, off_the_plateau
 
-    likelihood, stored = _likelihood(prior, loglike, as_dict, vectorized), _free_first(prior)
-    declared, in_order = np.array(positions(prior.names, stored)), tuple(stored) == prior.names
+    likelihood = _likelihood(prior, loglike, as_dict, vectorized)
+    stored, read = (_free_first(prior), prior.names) if derived else (list(prior.free), prior.free)
+    declared, in_order = np.array(positions(read, stored)), tuple(stored) == read
 
     def loglikes(x: np.ndarray) -> np.ndarray:
         return off_the_plateau(likelihood.batch(x if in_order else x.take(declared, axis=1)))
@@ -71,9 +81,9 @@ def dynesty(
     """A `NestedSampler` with these options, or a `DynamicNestedSampler`. Its samples are the free columns."""
     from dynesty import DynamicNestedSampler, NestedSampler
 
-    from priorjit.samplers.dynesty_sampler import DynamicSampler
+    from priorjit.samplers.dynesty_sampler import AllowedGenerator, DynamicSampler, refuse_forbidden
 
-    likelihood = _likelihood(prior, loglike, as_dict, vectorized)
+    likelihood = Likelihood(prior, loglike, as_dict, vectorized, 0.0)
     # dynesty's test of the cube's bounds fails unless one axis has them.
     options.setdefault("periodic", positions(prior.periodic, prior.free)[: prior.ndim - 1] or None)
     # Only its random walk wraps an axis. Its uniform sampler, the default in few dimensions, can stall on a
@@ -82,8 +92,17 @@ def dynesty(
         options.setdefault("sample", "rwalk")
     open_axes = [int(k) for kind in ("periodic", "reflective") for k in _listed(options.get(kind))]
     transform = Transform(prior, positions(prior.free, prior.names), open_axes)
-    kind = NestedSampler if not dynamic else DynamicSampler if prior.constrained else DynamicNestedSampler
-    return kind(likelihood.point, transform, prior.ndim, **options)
+    functions = likelihood.point, transform, prior.ndim
+    if not prior.constrained:
+        return (DynamicNestedSampler if dynamic else NestedSampler)(*functions, **options)
+
+    _ = prior.log_mass  # which raises if too little is allowed
+    options["rstate"] = AllowedGenerator(np.random.default_rng(options.get("rstate")).bit_generator, prior)
+    if dynamic:
+        return DynamicSampler(*functions, **options)
+    sampler = NestedSampler(*functions, **options)
+    refuse_forbidden(prior, sampler.live_v)
+    return sampler
 
 
 def _listed(values: Any) -> list[Any]:
@@ -139,4 +158,5 @@ def bilby(prior: Prior) -> Any:
     """A `PriorDict` of the free columns and the constants, for `bilby.run_sampler`."""
     from priorjit.samplers.bilby_priors import JointPriorDict
 
+    check_prior(prior)
     return JointPriorDict.of(prior)
