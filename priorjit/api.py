@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,14 @@ def compile(
     labels: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> Prior:
-    """A prior from text, whose names may also come from `data`, or from a dict of SymPy expressions."""
+    """A prior from text, whose names may also come from `data`, or from a dict of draws or bilby's priors."""
+    if isinstance(declaration, Mapping) and _holds_bilby_priors(declaration):
+        if _any_given(require, periodic, labels, units):
+            hint = 'add statements with pj.load(priors, extra="require a < b").'
+            raise PriorError("bilby's priors bring their own constraints and annotations.", hint=hint)
+        return load_bilby(declaration, data)
     if isinstance(declaration, str):
-        if any(option not in ((), [], None, {}) for option in (require, periodic, labels, units)):
+        if _any_given(require, periodic, labels, units):
             raise PriorError(
                 "constraints and annotations go in the text.", hint="write `require a < b` or {periodic}."
             )
@@ -51,6 +57,10 @@ def compile(
     )
 
 
+def _any_given(*options: Any) -> bool:
+    return any(option not in ((), [], None, {}) for option in options)
+
+
 def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -59,24 +69,47 @@ def read_text(path: Path) -> str:
         raise PriorError(f"{path} is not UTF-8 text.", hint="save it with the UTF-8 encoding.") from None
 
 
-def load(path: str | os.PathLike[str], data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
-    """A prior from a file, which is in bilby's format if its name ends in `.prior`.
+def _holds_bilby_priors(entries: Mapping[Any, Any]) -> bool:
+    bilby = sys.modules.get("bilby.core.prior")  # no one has its priors without having imported it
+    return bilby is not None and (
+        isinstance(entries, bilby.PriorDict) or any(isinstance(v, bilby.Prior) for v in entries.values())
+    )
+
+
+def load(
+    path: str | os.PathLike[str] | Mapping[str, Any],
+    data: Mapping[str, Any] | None = None,
+    *,
+    extra: str = "",
+) -> Prior:
+    """A prior from a file, which is bilby's if its name ends in `.prior` or `.json`, or from a `PriorDict`.
 
     `extra` is more statements. A path in either is relative to the file.
     """
+    if isinstance(path, Mapping):
+        return load_bilby(path, data, extra=extra)
     path = Path(path)
-    if path.suffix.lower() in (".prior", ".priors"):
+    if path.suffix.lower() in (".prior", ".priors", ".json"):
         return load_bilby(path, data, extra=extra)
     return Prior(
         Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, Folder(path.parent))
     )
 
 
-def load_bilby(path: Path, data: Mapping[str, Any] | None = None, *, extra: str = "") -> Prior:
-    from priorjit.language.bilby import translate
+def load_bilby(
+    source: Path | Mapping[str, Any], data: Mapping[str, Any] | None = None, *, extra: str = ""
+) -> Prior:
+    from priorjit.language.bilby import entries
+    from priorjit.language.bilby.translation import translate
 
-    translation = translate(read_text(path), folder := Folder(path.parent), extra)
+    if isinstance(source, Mapping):
+        found, folder = entries.from_dict(source), Folder()
+    else:
+        read = entries.from_json if source.suffix.lower() == ".json" else entries.from_text
+        found, folder = read(read_text(source)), Folder(source.parent)
+    data = {} if data is None else data
+    translation = translate(found, folder, extra, data.keys())
     try:
-        return Prior(Declaration(translation.text, {} if data is None else data, folder))
+        return Prior(Declaration(translation.text, data, folder))
     except PriorError as error:
         raise translation.located(error) from None

@@ -13,7 +13,7 @@ from bilby.gw import prior as gw
 from scipy import integrate, stats
 
 import priorjit as pj
-from priorjit.language.bilby_quantities import derivations
+from priorjit.language.bilby.quantities import derivations
 
 LEVELS = np.array([0.05, 0.3, 0.5, 0.9])
 REFUSED = {
@@ -245,7 +245,6 @@ def test_labels(load, written, label):
         ("b = Uniform(0, 1", "never closed"),
         ("b = 'text'", "must be a number or a prior"),
         ("b = " + "-" * 500 + "1", "nested"),
-        ("a = 1", "defined twice"),
         ("pi = 1", "rename"),
         ("mass_1 = Constraint(1, 2)", "`mass_1`, which the file does not define"),
         ("redshift = UniformSourceFrame(0, 1, cosmology='Plank')", "Planck15"),

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.language.bilby_arguments import REQUIRED, Arguments, BilbyClass, Unsupported
-from priorjit.language.bilby_cosmology import QUANTITIES, distance_table
-from priorjit.language.bilby_values import Construction, Reference, written
+from priorjit.language.bilby.arguments import REQUIRED, Arguments, BilbyClass, Unsupported
+from priorjit.language.bilby.cosmology import QUANTITIES, distance_table
+from priorjit.language.bilby.values import Construction, Reference, written
 from priorjit.language.errors import PriorError
 
 _MOST_CATEGORIES = 10_000
+_ROUNDING = 0.01  # radians
 CLASSES: dict[str, BilbyClass] = {}
 _NOTES: dict[str, Any] = dict.fromkeys(["name", "latex_label", "unit", "boundary"])
 
@@ -37,6 +38,14 @@ def _symmetric_log_uniform(a: Arguments) -> str:
         "FromPdf(v -> where(abs(v) < {minimum}, 0, 1 / abs(v)), low=-{maximum}, high={maximum}, "
         "points=[-{minimum}, {minimum}])"
     )
+
+
+def _angle(a: Arguments) -> str:
+    """An end that was rounded past its limit, such as 3.1416, means that limit."""
+    least, most = a.kind.signature["minimum"], a.kind.signature["maximum"]
+    low = least if least - _ROUNDING < a["minimum"] < least else a["minimum"]
+    high = most if most < a["maximum"] < most + _ROUNDING else a["maximum"]
+    return f"{a.call.name}({written(low)}, {written(high)})"
 
 
 def _fermi_dirac(a: Arguments) -> str:
@@ -194,8 +203,8 @@ _define("Uniform", _RANGE, "Uniform({minimum}, {maximum})")
 _define("LogUniform", _RANGE, "LogUniform({minimum}, {maximum})")
 _define("SymmetricLogUniform", _RANGE, _symmetric_log_uniform)
 _define("PowerLaw", "alpha minimum maximum", "PowerLaw({alpha}, {minimum}, {maximum})")
-_define("Sine", "", "Sine({minimum}, {maximum})", minimum=0.0, maximum=pi)
-_define("Cosine", "", "Cosine({minimum}, {maximum})", minimum=-pi / 2, maximum=pi / 2)
+_define("Sine", "", _angle, minimum=0.0, maximum=pi)
+_define("Cosine", "", _angle, minimum=-pi / 2, maximum=pi / 2)
 _define("Gaussian Normal", "mu sigma", "Normal({mu}, {sigma})")
 _define(
     "TruncatedGaussian TruncatedNormal",

@@ -41,6 +41,11 @@ def _plain(name: str) -> str:
     return re.sub(r"^(np|numpy|math)\.", "", name)
 
 
+def class_name(path: str) -> str:
+    """A class from elsewhere keeps its module: it may share a name with bilby's and mean something else."""
+    return re.sub(r"^(bilby|astropy)\.(.*\.)?", "", path)
+
+
 def _text(token: str) -> str:
     # bilby undoes escapes once or twice, by the kind of quote, so files spell \xi with 1, 2 or 4 backslashes.
     return re.sub(r"\\+", r"\\", token.lstrip("ru")[1:-1]).replace("\\" + token[-1], token[-1])
@@ -87,8 +92,7 @@ def _call(source: Source, name: lark.Token, arguments: list[Any], depth: int) ->
         return _computed(getattr(np, _plain(name)), positional, span)
     if name.endswith("Unit") and len(positional) == 1:  # as bilby writes astropy's units
         return positional[0]
-    # A class from elsewhere may share a name with one of bilby's and mean something else.
-    return Construction(re.sub(r"^(bilby|astropy)\.(.*\.)?", "", name), positional, keywords, span)
+    return Construction(class_name(name), positional, keywords, span)
 
 
 def value_of(source: Source, tree: Any, depth: int = 0) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.language.bilby_values import Construction, written
+from priorjit.language.bilby.values import Construction, written
 from priorjit.language.errors import PriorError, nearest
 from priorjit.language.folder import Folder
 

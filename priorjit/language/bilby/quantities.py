@@ -1,9 +1,11 @@
-"""The masses and tidal deformabilities of a binary, from whichever of them a bilby file defines."""
+"""The standard quantities of a binary or a population, from whichever of them a bilby file defines."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection
+
+from priorjit.language.bilby.cosmology import redshift_formula
 
 
 def _companion(mass: str) -> str:
@@ -46,12 +48,36 @@ _TIDES = [
     ("lambda_tilde", f"{_A} * (lambda_1 + lambda_2) + {_B} * (lambda_1 - lambda_2)"),
     ("delta_lambda_tilde", f"{_C} * (lambda_1 + lambda_2) + {_D} * (lambda_1 - lambda_2)"),
 ]
+_SPIN = [
+    ("a_#", "hypot(chi_#, chi_#_in_plane)"),
+    ("cos_tilt_#", "cos(tilt_#)"),
+    ("a_#", "abs(chi_#)"),  # with no part in the plane, a spin is aligned
+    ("cos_tilt_#", "where(a_# > 0, chi_# / a_#, 1)"),
+    ("tilt_#", "acos(cos_tilt_#)"),
+    ("chi_#", "a_# * cos_tilt_#"),
+    ("chi_#_in_plane", "a_# * sin(tilt_#)"),
+]
+# The shapes of a Beta distribution of spins on 0 to `amax`. In gwpopulation, `sigma_chi` is its variance.
+_SHAPE = [
+    ("alpha_chi#", "mu_chi# / TOP * (mu_chi# * (TOP - mu_chi#) / sigma_chi# - 1)"),
+    ("beta_chi#", "(1 - mu_chi# / TOP) * (mu_chi# * (TOP - mu_chi#) / sigma_chi# - 1)"),
+]
+_REDSHIFT = "redshift_at(luminosity_distance)"  # its formula needs astropy, so it is made only if it is used
 _RULES = [
     *_MASSES,
     *[tuple(re.sub(rf"\b({'|'.join(_FRAMED)})\b", r"\1_source", part) for part in rule) for rule in _MASSES],
     *[(mass, f"{mass}_source * (1 + redshift)") for mass in _FRAMED],
     *[(f"{mass}_source", f"{mass} / (1 + redshift)") for mass in _FRAMED],
     *_TIDES,
+    *[(name.replace("#", body), formula.replace("#", body)) for body in "12" for name, formula in _SPIN],
+    ("chi_eff", "(chi_1 + mass_ratio * chi_2) / (1 + mass_ratio)"),
+    *[
+        (name.replace("#", suffix), formula.replace("TOP", top).replace("#", suffix))
+        for suffix in ("", "_1", "_2")
+        for top in ("amax#", "amax", "1")
+        for name, formula in _SHAPE
+    ],
+    ("redshift", _REDSHIFT),
 ]
 
 
@@ -69,4 +95,5 @@ def derivations(wanted: Collection[str], defined: Collection[str]) -> dict[str, 
     needed = set(wanted)
     for name in reversed(formulas):
         needed |= _inputs(formulas[name]) if name in needed else set()
-    return {name: formula for name, formula in formulas.items() if name in needed}
+    used = {name: formula for name, formula in formulas.items() if name in needed}
+    return used | {"redshift": redshift_formula()} if used.get("redshift") == _REDSHIFT else used

@@ -1,23 +1,24 @@
-"""A bilby `.prior` file, translated into our language."""
+"""A bilby prior's entries, as statements of our language."""
 
 from __future__ import annotations
 
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from priorjit.language.bilby_arguments import Arguments, Place, Unsupported
-from priorjit.language.bilby_classes import CLASSES, JOINT_DISTRIBUTIONS, JOINT_PRIORS
-from priorjit.language.bilby_quantities import derivations
-from priorjit.language.bilby_values import Construction, Reference, value_of, written
+from priorjit.language.bilby.arguments import Arguments, Place, Unsupported
+from priorjit.language.bilby.classes import CLASSES, JOINT_DISTRIBUTIONS, JOINT_PRIORS
+from priorjit.language.bilby.entries import Entries
+from priorjit.language.bilby.quantities import derivations
+from priorjit.language.bilby.values import Construction, Reference, written
 from priorjit.language.errors import PriorError, Span
 from priorjit.language.folder import Folder
-from priorjit.language.parser import Source, parse
-from priorjit.language.syntax import Tree
+from priorjit.language.mentions import names_in
+from priorjit.language.parser import parse
 
-_RESERVED = ("require", "for", "in", "and", "or", "not", "pi", "inf")
+_STANDARD_CONVERSIONS = ("bilby.", "bilby_pipe.", "gwpopulation.", "gwpopulation_pipe.")
 _WIDTH = 110
 
 
@@ -39,11 +40,6 @@ class Translation(NamedTuple):
 def _in_extra(error: PriorError, lines_above: int) -> PriorError:
     span = error.span and error.span._replace(line=error.span.line - lines_above)
     return PriorError(f"in `extra`: {error.message}", span, error.hint)
-
-
-def _names(trees: Sequence[Tree], kind: str) -> Iterator[str]:
-    for tree in trees:
-        yield from [tree.value] if tree.kind == kind else _names(tree.children, kind)
 
 
 def _quoted(text: str) -> str:
@@ -93,32 +89,18 @@ def _translated(value: Any, place: Place, span: Span) -> tuple[str | None, str |
     return definition, f"require {written(low)} < {key} < {written(high)}"
 
 
-def _entries(source: Source) -> tuple[dict[str, Any], dict[str, Span]]:
-    values: dict[str, Any] = {}
-    spans: dict[str, Span] = {}
-    for key, tree in (entry.children for entry in source.parsed("bilby.lark").children):  # type: ignore[union-attr]
-        if key in spans:
-            hint = f"it is also defined on line {spans[str(key)].line}."
-            raise PriorError(f"`{key}` is defined twice.", source.span(key), hint)
-        if key in _RESERVED or "." in str(key):
-            raise PriorError(f"`{key}` cannot be a parameter's name.", source.span(key), "rename it.")
-        if key != "condition_func":  # an entry that uses it is refused
-            values[str(key)], spans[str(key)] = value_of(source, tree), source.span(key)
-    return values, spans
-
-
-def translate(text: str, folder: Folder, extra: str = "") -> Translation:
+def translate(entries: Entries, folder: Folder, extra: str, data: Collection[str]) -> Translation:
     """`extra` is in our language. It defines what constraints need, or replaces unsupported entries."""
-    values, spans = _entries(Source(text))
+    values, spans = dict(entries.values), entries.spans
     try:
         extra_trees = parse(extra)
     except PriorError as error:
         raise _in_extra(error, 0) from None
-    defined = set(_names(extra_trees, "target"))
+    defined = set(names_in(extra_trees, "target"))
     conversion = values.pop("conversion_function", None)
     # The user's own function may give the standard names another meaning.
     is_standard = conversion is None or (
-        isinstance(conversion, Reference) and conversion.name.startswith("bilby.")
+        isinstance(conversion, Reference) and conversion.name.startswith(_STANDARD_CONVERSIONS)
     )
 
     definitions, constraints = {}, {}
@@ -132,7 +114,7 @@ def translate(text: str, folder: Folder, extra: str = "") -> Translation:
         definitions.update({key: definition} if definition else {})
         constraints.update({key: constraint} if constraint else {})
     defined |= set(definitions)
-    wanted = {*constraints, *_names(extra_trees, "name")}
+    wanted = {*constraints, *names_in(extra_trees, "name")}.difference(data)
     derived = derivations(wanted, defined) if is_standard else {}
     for key in constraints:
         if key not in defined and key not in derived:

@@ -14,6 +14,8 @@ _MOST_REDSHIFT = 1e4
 _STEP = 0.005  # in log z. Straight lines between such points are within 1e-5 of the density.
 _LEAST_POINTS = 100
 _NEAR = 1e-4  # share of the greatest redshift within which lies about 1e-12 of the mass
+# log(z / d) is so smooth in log1p(d / 2000 Mpc) that this polynomial is within 2e-7 of it up to z = 1000.
+_FITTED_REDSHIFT, _FITTED_SCALE, _FITTED_DEGREE = 1000, 2000, 20
 _LAL = {"H0": 67.9, "Om0": 0.3065}
 
 
@@ -33,6 +35,20 @@ def _universe(cosmology: Any) -> Any:
         names = ", ".join([*models.realizations.available, "Planck15_LAL"])
         raise PriorError("`cosmology` is unknown.", hint=f"give {{'H0': 70, 'Om0': 0.3}} or one of {names}.")
     return getattr(models, cosmology)
+
+
+def redshift_formula() -> str:
+    """The redshift at `luminosity_distance` under Planck15, which is what bilby's conversions assume."""
+    z = np.geomspace(1e-6, _FITTED_REDSHIFT, 2000)
+    distance = _universe(None).luminosity_distance(z).value
+    stretched = np.log1p(distance / _FITTED_SCALE)
+    half = round(stretched[-1] / 2, 3)
+    coefficients = np.polynomial.polynomial.polyfit(
+        stretched / half - 1, np.log(z / distance), _FITTED_DEGREE
+    )
+    variable = f"min(log1p(luminosity_distance / {_FITTED_SCALE}) / {half} - 1, 1)"
+    horner = f" + {variable} * (".join(f"{coefficient:.12g}" for coefficient in coefficients)
+    return f"luminosity_distance * exp({horner}{')' * _FITTED_DEGREE})"
 
 
 def distance_table(
