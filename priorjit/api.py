@@ -29,6 +29,20 @@ def compile(
             hint = 'add statements with pj.load(priors, extra="require a < b").'
             raise PriorError("bilby's priors bring their own constraints and annotations.", hint=hint)
         return load_bilby(declaration, data)
+    prior = _declared(declaration, data, require, periodic, labels, units)
+    if not prior.ndim:  # only a file, such as one of injection values, may be all constants
+        raise PriorError("this declaration draws nothing.", hint="write, say, x = Normal(0, 1).")
+    return prior
+
+
+def _declared(
+    declaration: str | Mapping[Any, Any],
+    data: Mapping[str, Any] | None,
+    require: Iterable[Any],
+    periodic: Iterable[str],
+    labels: Mapping[str, str] | None,
+    units: Mapping[str, str] | None,
+) -> Prior:
     if isinstance(declaration, str):
         if _any_given(require, periodic, labels, units):
             raise PriorError(
