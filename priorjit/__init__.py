@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 # Each name loads on first use, so that `import priorjit` costs neither Numba nor SymPy.
 _HOMES = {
     "priorjit.api": "compile load",
-    "priorjit.model.draws": "draw",
+    "priorjit.language.python.draws": "draw",
     "priorjit.prior": "Prior",
     "priorjit.shrinkage": """Ash PointNormal ShrinkagePrior
         fit_normal_means fit_regression fit_trend posterior""",
@@ -31,7 +31,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOME_OF:
         globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)
     elif not name.startswith("_") and name in __dir__():
-        globals()[name] = importlib.import_module("priorjit.model.draws").builder(name)
+        globals()[name] = importlib.import_module("priorjit.language.python.builders").builder(name)
     else:
         raise AttributeError(f"module 'priorjit' has no attribute {name!r}")
     return globals()[name]

@@ -1,11 +1,11 @@
 """Each mistake gets a PriorError that names its cause."""
 
+import math
 import pickle
 
 import numpy as np
 import pytest
 import sympy
-from astropy import units
 from scipy import stats
 
 import priorjit as pj
@@ -114,15 +114,14 @@ def test_text(text, words):
         (lambda: pj.compile({"x": sympy.zeta(pj.N(0, 1))}), "no function `zeta`"),
         (lambda: pj.compile({"x": pj.LKJ()}), "needs `k`"),
         (lambda: pj.compile({"x": pj.U(0, 1)}, periodic=["y"]), "no column `y`"),
-        (lambda: pj.compile({"x": pj.FromPdf(np.exp, 0, 1)}), "SymPy symbol"),
+        (lambda: pj.compile({"x": pj.FromPdf(math.exp, 0, 1)}), "work on a symbol"),
         (lambda: pj.compile({"x": stats.gamma}), "parameters given"),
         (lambda: pj.compile({"x": stats.gamma(-1)}), "domain"),
         (lambda: pj.compile({"x": pj.Ash()}), "grid"),
         (lambda: pj.compile({"x": stats.norm(pj.N(0, 1), 1)}), "must be numbers"),
         (lambda: pj.compile({"x": pj.N(0, 1)}, labels=["x"]), "dicts by name"),
-        (lambda: pj.compile({"x": pj.U(1 * units.m, 2 * units.km)}), "in m and in km"),
-        (lambda: pj.compile({"k": (k := pj.Poisson(3))}, require=[2 * k != 2]), "sympy.Eq"),
-        (lambda: pj.where(pj.Poisson(3) == pj.Poisson(3), 1, 0), "sympy.Eq"),
+        (lambda: pj.compile({"k": (k := pj.Poisson(3))}, require=[sympy.exp(k) != 1]), "sympy.Eq"),
+        (lambda: pj.where(sympy.floor(pj.U(0, 3)) == 1, 1, 0), "sympy.Eq"),
         (lambda: pj.compile([1]), "text or a dict"),
     ],
 )

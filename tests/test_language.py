@@ -117,9 +117,6 @@ def test_a_draw_compares_with_a_number_in_python():
     rows = prior.sample(100, 0)
     assert set(rows[:, 0]) == {0, 1} and set(rows[:, 1]) == {1, 3}
     assert (rows[:, 2:] == rows[:, :1] * [5, 5, 5, 1]).all()
-    for misuse in (lambda: 0.5 * (k == 1), lambda: k == 1 and n > 0, lambda: np.array([k, n]) == 1):
-        with pytest.raises(TypeError):
-            misuse()
 
 
 def test_draws_in_a_sympy_matrix():

@@ -101,3 +101,47 @@ def test_the_catalogue_names_the_same_distributions():
     for family, arguments, x in zip(families, named, found.T, strict=True):
         frozen = eval(family.scipy, {**vars(stats), "exp": np.exp}, arguments)
         assert np.allclose(x, frozen.ppf(LEVELS[1:-1, 0]), rtol=1e-9), family.name
+
+
+class Outlying(stats.rv_continuous):
+    """Nearly all of it is a standard normal; the rest is narrow, at `place`."""
+
+    def _pdf(self, x, place):
+        return (1 - 1e-6) * stats.norm.pdf(x) + 1e-6 * stats.norm.pdf(x, place, 1e-4)
+
+    def _cdf(self, x, place):
+        return (1 - 1e-6) * stats.norm.cdf(x) + 1e-6 * stats.norm.cdf(x, place, 1e-4)
+
+
+class Jackpot(stats.rv_discrete):
+    def _pmf(self, k):
+        return (1 - 1e-6) * stats.poisson.pmf(k, 2) + 1e-6 * (k == 900)
+
+
+def far_mixture(weight, far):
+    return stats.Mixture([stats.Normal(), far], weights=[1 - weight, weight])
+
+
+@pytest.mark.parametrize(
+    ("distribution", "u", "x"),
+    [
+        (far_mixture(9e-5, stats.Normal(mu=500)), 1 - 4.5e-5, 500),
+        (far_mixture(1e-30, stats.Normal(mu=-1e9)), 5e-31, -1e9),
+        (far_mixture(1e-5, stats.Uniform(a=-301, b=-300)), 2.5e-6, -300.75),
+        (Outlying()(500), 1 - 5e-7, 500),
+        (Outlying()(0.777), (1 - 1e-6) * stats.norm.cdf(0.777) + 5e-7, 0.777),
+        (stats.rv_histogram(([1e6 - 1, 0, 1], [0, 1, 1e5, 1e5 + 1]), density=False), 1 - 5e-7, 1e5 + 0.5),
+        (Jackpot()(), 1 - 5e-7, 900),
+    ],
+)
+def test_a_faint_part_is_found(distribution, u, x):
+    assert pj.compile({"x": distribution}).transform([u])[0] == pytest.approx(x, rel=1e-8)
+
+
+def test_a_part_that_cannot_be_found_is_an_error():
+    class Hidden(Outlying):
+        def _cdf(self, x, place):
+            return stats.norm.cdf(x)
+
+    with pytest.raises(pj.PriorError, match="pj.Mixture"):
+        pj.compile({"x": Hidden()(500)})

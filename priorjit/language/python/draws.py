@@ -1,0 +1,214 @@
+"""A call of a distribution, with its arguments as they stood at the call."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, PriorError
+from priorjit.language.python.expression import (
+    Data,
+    Expression,
+    Operand,
+    Variable,
+    as_array,
+    elements,
+    is_scalar,
+    operand,
+)
+from priorjit.language.units import has_unit
+from priorjit.model.distributions import CALLABLE
+
+_SCIPY_VECTORS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
+    "multivariate_normal_frozen": lambda d: ("MultivariateNormal", d.mean, d.cov),
+    "multivariate_t_frozen": lambda d: ("MultivariateStudentT", d.df, d.loc, d.shape),
+    "dirichlet_frozen": lambda d: ("Dirichlet", d.alpha),
+}
+
+
+class Formula(Expression):
+    """`v -> body`. Its operands are the variable and the body."""
+
+    __slots__ = ()
+
+    def __init__(self, function: Callable[[Variable], Any]) -> None:
+        variable = Variable()
+        try:
+            body = function(variable)
+        except (TypeError, AttributeError) as error:
+            hint = "write it with arithmetic, pj.where, and pj.exp or np.exp and so on."
+            raise PriorError(f"the function must work on a symbol, but: {error}", hint=hint) from error
+        super().__init__("function", (variable, captured(body)))
+        self.variables -= variable.variables
+
+
+class Text(Expression):
+    """A path, or the name of a column."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        super().__init__("string")
+        self.text = text
+
+
+class Draw(Expression):
+    """Its operands are its arguments, of which the last have the `keywords`."""
+
+    __slots__ = ("family", "keywords", "depth")
+
+    def __init__(self, family: str, /, *arguments: Any, **keywords: Any) -> None:
+        keywords = {name: value for name, value in keywords.items() if value is not None}
+        self.family, self.keywords = family, tuple(keywords)
+        named = zip(self._names(len(arguments)), [*arguments, *keywords.values()], strict=True)
+        super().__init__("draw", [_argument(name, value) for name, value in named])
+        self.depth: int = 1 + max((part.depth for part in self.parts()), default=0)
+        if self.depth > MOST_NESTING // 2:
+            raise PriorError(f"this is nested more than {MOST_NESTING} deep, which is the limit.")
+
+    def _names(self, positional: int) -> list[str]:
+        return [*[*CALLABLE[self.family].signature, *[""] * positional][:positional], *self.keywords]
+
+    def arguments(self) -> list[tuple[str, Operand]]:
+        return list(zip(self._names(len(self.operands) - len(self.keywords)), self.operands, strict=True))
+
+    def parts(self) -> Iterator[Draw]:
+        """The calls that stand where a distribution is expected."""
+        for name, value in self.arguments():
+            yield from (item for item in distribution_slots(name, value) if isinstance(item, Draw))
+
+    def shown(self, depth: int) -> str:
+        return self.family + super().shown(depth).removeprefix(self.operation)
+
+
+class ScipyDraw(Draw):
+    """It is tabulated with the rest of its declaration, so that draws of one shape share a table."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Any) -> None:
+        Expression.__init__(self, "draw")
+        self.family, self.keywords, self.depth, self.source = "N", (), 1, source
+
+    def shown(self, depth: int) -> str:
+        return f"draw({type(self.source).__name__})"
+
+
+def distribution_slots(name: str, value: Operand) -> Sequence[Operand]:
+    """What this argument holds in the places for a distribution."""
+    if name == "dists" and isinstance(value, Expression) and value.operation == "list":
+        return value.operands
+    return [value] if name == "dist" else []
+
+
+def is_foreign(value: Any) -> bool:
+    return (
+        hasattr(value, "normal_components")
+        or hasattr(value, "support")
+        or type(value).__name__ in _SCIPY_VECTORS
+    )
+
+
+def _foreign_draw(distribution: Any) -> Draw:
+    if hasattr(distribution, "normal_components"):
+        try:
+            weights, sds = distribution.normal_components()
+        except ValueError as error:
+            raise PriorError(f"this distribution cannot be compiled: {error}") from None
+        return Draw("Mixture", [Draw("Normal", 0, sd) if sd else 0 for sd in sds], weights)
+    if type(distribution).__name__ in _SCIPY_VECTORS:
+        return Draw(*_SCIPY_VECTORS[type(distribution).__name__](distribution))
+    return ScipyDraw(distribution)
+
+
+def _is_table(value: Any) -> bool:
+    has_fields = getattr(getattr(value, "dtype", None), "names", None)
+    return bool(has_fields) or hasattr(value, "columns") or isinstance(value, Mapping)
+
+
+def captured(value: Any) -> Operand:
+    """A value of any shape, copied so that no later change to it reaches the prior."""
+    if is_scalar(value):
+        return operand(value)
+    if is_foreign(value):
+        return _foreign_draw(value)
+    if isinstance(value, str | bytes | Mapping | set | frozenset) or not hasattr(value, "__len__"):
+        return operand(value)  # which refuses it
+    if has_unit(value):
+        return Data(value.copy())
+    if hasattr(value, "is_Matrix"):
+        return captured(value.tolist())
+    if hasattr(value, "__array__") or all(isinstance(item, int | float) for item in value):
+        value = as_array(value)
+        if not value.ndim:
+            return operand(value.item())
+        if value.dtype != object:
+            return Data(value.copy())
+    return Expression("list", [captured(item) for item in value])
+
+
+def _argument(name: str, value: Any) -> Operand:
+    if name in ("pdf", "cdf") and callable(value):
+        return Formula(value)
+    if isinstance(value, str | os.PathLike):
+        return Text(os.fspath(value))
+    if _is_table(value):
+        return Data(copy.deepcopy(value))
+    if _holds_text(value):
+        return Expression("list", [_argument("", item) for item in value])
+    return captured(value)
+
+
+def _holds_text(value: Any) -> bool:
+    is_numeric = getattr(getattr(value, "dtype", None), "kind", "O") in "fiub"
+    is_list = hasattr(value, "__len__") and np.iterable(value)
+    return is_list and not is_numeric and any(isinstance(item, str) for item in value)
+
+
+def _shape_of(value: Operand | None) -> tuple[int, ...]:
+    if isinstance(value, Data):
+        return _table_shape(value.value) if _is_table(value.value) else np.shape(value.value)
+    if isinstance(value, Expression) and value.operation == "list":
+        return (len(value.operands), *(_shape_of(value.operands[0]) if value.operands else ()))
+    return ()
+
+
+def _table_shape(table: Any) -> tuple[int, int]:
+    names = getattr(getattr(table, "dtype", None), "names", None) or getattr(table, "columns", table)
+    return len(table[next(iter(names))]), len(names)
+
+
+def _shape(call: Draw) -> tuple[int, ...]:
+    given: dict[str, Any] = dict(call.arguments())
+    if isinstance(call, ScipyDraw):
+        return ()
+    if CALLABLE[call.family].broadcasts:
+        return np.broadcast_shapes(*map(_shape_of, given.values()))
+    if call.family in ("Ordered", "LKJ"):
+        k = int(given["k"])
+        return (k if call.family == "Ordered" else k * (k - 1) // 2,)
+    if call.family == "Empirical":
+        shape = _shape_of(given["column"]) if "column" in given else _shape_of(given["samples"])[1:]
+        return () if shape == (1,) else shape
+    return _shape_of(given.get("mean", given.get("alpha")))[:1]
+
+
+def drawn(call: Draw) -> Any:
+    """The call's value, which is an array if it has several."""
+    try:
+        shape = _shape(call)
+    except (KeyError, TypeError, ValueError, OverflowError, StopIteration):
+        return call  # compiling names the argument at fault
+    if math.prod(shape) > MOST_COLUMNS:
+        raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.")
+    return elements(call, shape if min(shape, default=1) > 0 else ())
+
+
+def draw(distribution: Any) -> Any:
+    """A draw from a frozen `scipy.stats` distribution or a shrinkage prior, to use in an expression."""
+    return drawn(_foreign_draw(distribution))

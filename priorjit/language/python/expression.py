@@ -1,0 +1,283 @@
+"""A value that depends on draws. It records each operation as it was written, and simplifies nothing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from priorjit.language.errors import PriorError
+from priorjit.language.units import has_unit
+from priorjit.model.operations import FUNCTIONS, LOGICAL
+
+_serials = itertools.count()
+
+
+def _operator(operation: str, swap: bool = False) -> Callable[[Expression, Any], Any]:
+    def method(self: Expression, other: Any) -> Any:
+        if not (is_scalar(other) or isinstance(other, list | tuple | range) or _is_array(other)):
+            return NotImplemented
+        return elementwise(operation, *((other, self) if swap else (self, other)))
+
+    return method
+
+
+def _numpy() -> Any:
+    from priorjit.language.python import arrays
+
+    return arrays
+
+
+class Expression:
+    """`operation` is one of the language's, or "index", or else a subclass says what the value is."""
+
+    __slots__ = ("operation", "operands", "serial", "variables", "stand_in")
+    _op_priority = 0.0  # its presence makes SymPy's operators leave the arithmetic to ours
+
+    def __init__(self, operation: str, operands: Iterable[Operand] = ()) -> None:
+        self.operation, self.operands = operation, tuple(operands)
+        self.serial = next(_serials)  # operands always come earlier
+        self.variables: frozenset[int] = _NO_VARIABLES  # of the formulas that it is part of, by serial
+        self.stand_in: Any = None  # for SymPy
+        for operand in self.operands:
+            if isinstance(operand, Expression) and operand.variables:
+                self.variables |= operand.variables
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swap=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_div"), _operator("floor_div", swap=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", swap=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", swap=True)
+    __and__, __rand__ = _operator("and"), _operator("and", swap=True)
+    __or__, __ror__ = _operator("or"), _operator("or", swap=True)
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ["lt", "le", "gt", "ge"])
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Operand:
+        return apply("neg", self)
+
+    def __pos__(self) -> Operand:
+        return self
+
+    def __abs__(self) -> Operand:
+        return apply("abs", self)
+
+    def __invert__(self) -> Operand:
+        return apply("not", self)
+
+    def __floor__(self) -> Operand:
+        return apply("floor", self)
+
+    def __ceil__(self) -> Operand:
+        return apply("ceil", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a value that depends on a draw is neither true nor false. For `if`, use pj.where; for `and`, "
+            "`or`, `not` and `a < b < c`, use &, | and ~; for `min` and `max`, use pj.min and pj.max."
+        )
+
+    def __float__(self) -> NoReturn:
+        raise TypeError("a value that depends on a draw is not one number; use pj.exp and so on, or NumPy's.")
+
+    def __index__(self) -> NoReturn:
+        raise TypeError("a draw cannot be Python's index or count; to pick from a list, use np.choose.")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _numpy().call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return _numpy().call_function(function, arguments, options)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """On a plain array of objects, `np.exp` calls each element's method `exp`."""
+        if name not in _numpy().UFUNCS:
+            raise AttributeError(f"a value that depends on a draw has no attribute {name!r}")
+        return lambda *others: _numpy().UFUNCS[name](self, *others)
+
+    def _sympy_(self) -> Any:
+        from priorjit.language.python.sympy_bridge import to_sympy
+
+        return to_sympy(self)
+
+    def __repr__(self) -> str:
+        return self.shown(depth=3)
+
+    def shown(self, depth: int) -> str:
+        if not depth or len(self.operands) > 4:
+            return f"{self.operation}(...)"
+        parts = [v.shown(depth - 1) if isinstance(v, Expression) else repr(v) for v in self.operands]
+        return f"{self.operation}({', '.join(parts)})"
+
+
+Operand = Expression | float
+_NO_VARIABLES = frozenset[int]()
+
+
+class Condition(Expression):
+    """`sympy.Piecewise` does not convert its conditions: it asks `== True`, `has` and their class."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, bool) and "sympy" in sys.modules:
+            return _NotLiterally("eq", (self, float(other)))
+        return _operator("eq")(self, other)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if "sympy" not in sys.modules:
+            return type(self)
+        from priorjit.language.python.sympy_bridge import SympyCondition
+
+        return SympyCondition
+
+    def has(self, *patterns: Any) -> bool:
+        return False
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return Condition, (self.operation, self.operands)
+
+
+class _NotLiterally(Condition):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class Data(Expression):
+    """Numbers that go into the declaration's data: an array, a table, or a quantity with its unit."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        super().__init__("data")
+        self.value = value
+
+
+class Name(Expression):
+    """A name of the declaration, which a SymPy symbol spells."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        super().__init__("name")
+        self.text = text
+
+
+class Variable(Expression):
+    """What the formula of FromPdf or FromCdf is a function of."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__("variable")
+        self.variables = frozenset([self.serial])
+
+
+def is_sympy(value: Any) -> bool:
+    return "sympy" in sys.modules and getattr(value, "__sympy__", None) is True
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and not hasattr(value, "is_Matrix")
+
+
+def is_scalar(value: Any) -> bool:
+    if isinstance(value, Expression | numbers.Number | np.bool_):
+        return True
+    return is_sympy(value) and not hasattr(value, "__len__")
+
+
+def operand(value: Any) -> Operand:
+    """A scalar of any kind as ours."""
+    if isinstance(value, Expression):
+        return value
+    if is_sympy(value):
+        from priorjit.language.python.sympy_bridge import from_sympy
+
+        return from_sympy(value)
+    if not is_scalar(value):
+        raise PriorError(f"a {type(value).__name__} is not a number, a draw or an expression.")
+    try:
+        if not isinstance(value, complex | np.complexfloating) and (number := float(value)) == number:
+            return number
+    except OverflowError:
+        raise PriorError("this number is too large for a float.", hint="write np.inf for no bound.") from None
+    raise PriorError(f"{value} is not a real number.")
+
+
+def _folded(operation: str, operands: Sequence[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        result = np.asarray(FUNCTIONS[operation](*operands), float)
+    if np.isnan(result).any():
+        raise PriorError(f"this value of `{operation}` is undefined.")
+    if np.isinf(result).any() and all(np.isfinite(value).all() for value in operands):
+        raise PriorError(f"this value of `{operation}` is infinite, or too large for a float.")
+    return result if result.ndim else float(result)
+
+
+def apply(operation: str, *scalars: Any) -> Operand:
+    operands = [operand(value) for value in scalars]
+    if not any(isinstance(value, Expression) for value in operands):
+        return _folded(operation, operands)
+    return (Condition if operation in LOGICAL else Expression)(operation, operands)
+
+
+def elements(whole: Expression, shape: tuple[int, ...]) -> Any:
+    """An array of the parts of a value with this shape, or the value itself if it has none."""
+    parts = [Expression("index", (whole, *map(float, index))) for index in np.ndindex(shape) if index]
+    return packed(parts, shape) if shape else whole
+
+
+def packed(items: Sequence[Operand], shape: tuple[int, ...]) -> Any:
+    if not shape:
+        return items[0]
+    if not any(isinstance(item, Expression) for item in items):
+        return np.array(items, float).reshape(shape)
+    return np.fromiter(items, object, math.prod(shape)).reshape(shape).view(_numpy().ExpressionArray)
+
+
+def as_array(value: Any) -> np.ndarray:
+    """A plain array of floats, or of objects if any is not a number."""
+    if np.ma.is_masked(value):
+        raise PriorError("this array has masked entries.", hint="pass its .compressed().")
+    if has_unit(value):
+        return np.asarray(elements(Data(value.copy()), np.shape(value)), object)
+    if isinstance(value, list | tuple) and not all(map(is_scalar, value)):
+        value = [as_array(item) for item in value]
+        if len({row.shape for row in value}) > 1:
+            raise PriorError("the rows of this list differ in length.")
+        return np.stack(value)
+    array = np.asarray(value)
+    return array.astype(float if array.dtype.kind in "fiub" else object, copy=False)
+
+
+def broadcast(function: Callable[..., Operand], values: Sequence[Any]) -> Any:
+    arrays = [as_array(value) for value in values]
+    try:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    except ValueError:
+        shapes = " and ".join(str(array.shape) for array in arrays if array.ndim)
+        raise PriorError(f"these lists do not match in size: {shapes}.") from None
+    columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
+    return packed([function(*row) for row in zip(*columns, strict=True)], shape)
+
+
+def elementwise(operation: str, *values: Any) -> Any:
+    if all(map(is_scalar, values)):
+        return apply(operation, *values)
+    arrays = [as_array(value) for value in values]
+    if all(array.dtype != object for array in arrays):
+        return _folded(operation, arrays)
+    return broadcast(lambda *row: apply(operation, *row), arrays)
