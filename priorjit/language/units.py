@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from priorjit.language.errors import PriorError
+from priorjit.language.mentions import names_in
 from priorjit.language.syntax import Tree
 
 Powers = frozenset[tuple[str, float]]
@@ -103,13 +104,6 @@ def _units_of(value: Any) -> Iterator[Unit]:
             yield Unit(frozenset(names if is_simple else [(str(value.unit), 1.0)]), dimensions, base.scale)
 
 
-def _mentioned(tree: Tree) -> Iterator[str]:
-    if tree.kind == "name":
-        yield tree.value
-    for child in tree.children:
-        yield from _mentioned(child)
-
-
 def _defined(statement: Tree) -> list[str]:
     if statement.kind == "definition":
         return [target.value for target in statement.children[0].children]
@@ -131,7 +125,11 @@ def _in_order(statements: Sequence[Tree]) -> list[Tree]:
             ordered += [statements[item]] if isinstance(item, int) else []
         elif need not in seen:
             seen.add(need)
-            further = _mentioned(statements[need]) if isinstance(need, int) else iter(defining.get(need, ()))
+            further = (
+                names_in([statements[need]], "name")
+                if isinstance(need, int)
+                else iter(defining.get(need, ()))
+            )
             stack.append((need, further))
     return ordered
 
@@ -265,7 +263,7 @@ class _Inference:
 
 
 def refuse_mixed_units(trees: Sequence[Tree], data: Mapping[str, Any]) -> None:
-    names = {name for tree in trees for name in _mentioned(tree)} if len(data) else ()
+    names = set(names_in(trees, "name")) if len(data) else ()
     if not any(next(_units_of(data[name]), None) for name in names if name in data):
         return
     statements = _in_order([tree for tree in trees if tree.kind != "annotation"])
