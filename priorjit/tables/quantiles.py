@@ -71,8 +71,10 @@ def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> n
     floor = reach if low < 0 < high else TINY
 
     # Two parts of equal weight leave a gap at the median, and the cube's centre is not to fall into it.
-    near = 0.5 + 10 * tolerance * np.array([-1, 1])
-    clearance = 20 * tolerance * (np.ptp(quantile(near, 1 - near)) > 1e-3 * reach)
+    # Unlike a slope, a gap is as wide across a narrow band of levels as across a wider one.
+    bands = 0.5 + tolerance * np.array([[-10, 10], [-1000, 1000]])
+    narrow, wide = (np.ptp(quantile(band, 1 - band)) for band in bands)
+    clearance = 20 * tolerance * (narrow > min(1e-3 * reach, 0.9 * wide))
 
     octave, step = np.divmod(np.tile(np.arange(CELLS), 2), 2**OCTAVE_BITS)
     width = 2.0 ** (octave - OCTAVE_BITS)
