@@ -91,6 +91,8 @@ class Prior:
         """d names / d u, with the shape (len(names), ndim) for each point."""
         count = len(self.names)
         shape = self._transform(u).shape[:-1]  # which checks u, and names the row at fault
+        if not count:
+            return np.empty((*shape, 0, 0))
         points = np.asarray(checked_rows("u", u, self.free, self.ndim), float).reshape(-1, self.ndim)
         if not shape and count * count <= VALUES_AT_ONCE:
             return self._pullback(points.repeat(count, 0), self._identity)

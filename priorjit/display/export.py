@@ -17,6 +17,8 @@ _VALUES_AT_ONCE = 2**16
 
 
 def sample_pieces(prior: Prior, n: int, seed: int | None) -> Iterator[np.ndarray]:
+    if not prior.ndim:
+        raise ValueError("there is nothing to sample: every entry of this prior is fixed.")
     rng, size = np.random.default_rng(seed), max(1, _VALUES_AT_ONCE // len(prior.names))
     for start in range(0, n, size):
         yield prior.sample(min(size, n - start), rng)

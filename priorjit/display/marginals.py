@@ -79,11 +79,10 @@ class Marginals:
     ) -> None:
         """A `capped` sample has fewer than `rows` where that many would take long."""
         self.prior, self.columns, self._rng, model = prior, list(columns), rng, prior.compiled.model
-        affordable = min(
-            _MOST_COMPUTED * math.exp(prior.log_mass) / len(prior.names), _MOST_KEPT / len(columns)
-        )
+        width, kept = max(1, len(prior.names)), max(1, len(columns))  # a prior may be all constants
+        affordable = min(_MOST_COMPUTED * math.exp(prior.log_mass) / width, _MOST_KEPT / kept)
         self.rows = min(rows, max(_LEAST_ROWS, int(affordable))) if capped else rows
-        self._at_once = max(1, _VALUES_AT_ONCE // len(prior.names))
+        self._at_once = max(1, _VALUES_AT_ONCE // width)
 
         ranges = {model.columns[k].node: model.columns[k].node.range for k in columns}
         for node, low, high in _stated_bounds(model):

@@ -109,6 +109,8 @@ def plot(
     `log` lists the columns that get a log axis; by default, those that need one do.
     What is not known exactly comes from `n` samples, drawn with `rng`.
     """
+    if not prior.ndim:
+        raise ValueError("there is nothing to plot: every entry of this prior is fixed.")
     columns = chosen_columns(prior, names)
     columns = columns[:_PAGE_UP_TO] if names is None else columns
     kind = kind or (

@@ -131,7 +131,7 @@ def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored
     context = Context(Graph(), folder, stored)
     statements = Statements([tree for tree in trees if tree.kind != "annotation"], data, context)
     columns, constants = _columns_and_constants(statements)
-    if not columns:
+    if not columns and not constants:
         raise PriorError("this declaration draws nothing.", hint="write, say, x = Normal(0, 1).")
     hosts, named = _hosts(columns), {column.node for column in columns}
     requirements = _requirements(statements.requirements(), hosts)

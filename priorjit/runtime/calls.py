@@ -103,7 +103,7 @@ class Caller:
         program, status = self.program, 0
         if all(map(_is_plain, [*arrays, out])):
             return program.balanced(len(out) * program.work, program.table, *arrays, out)
-        size = max(8, _CONVERTED_AT_ONCE // program.columns)
+        size = max(8, _CONVERTED_AT_ONCE // max(program.columns, 1))
         for start in range(0, len(out), size):
             rows = slice(start, start + size)
             result = out[rows] if _is_plain(out) else empty(out[rows].shape)
@@ -139,7 +139,7 @@ class Caller:
         A sampler's call on one row takes under a microsecond, so each line here shows in its time.
         """
         checked, program, table = self, self.program, self.program.table
-        few = PARALLEL_FROM // program.work
+        few = PARALLEL_FROM // max(program.work, 1)
         width, has_density = self.row_shape[0] if self.row_shape else 0, self.job.has_density
 
         def mapped(given: Any, out: Any = None) -> Any:

@@ -15,7 +15,7 @@ def sample(compiled: Compiled, n: int, points: Callable[[int], np.ndarray]) -> n
     """`n` rows of all columns. `points(rows)` gives the next points of the cube."""
     width, constrained = len(compiled.model.columns), bool(compiled.model.requirements)
     out, done, tried = np.empty((n, width)), 0, 0
-    most = 2 ** max(3, (VALUES_AT_ONCE // width).bit_length())
+    most = 2 ** max(3, (VALUES_AT_ONCE // max(width, 1)).bit_length())
     while done < n:
         rows = min(most, 2 ** int(max(n - done, tried) + 63).bit_length() if constrained else n - done)
         if constrained:
