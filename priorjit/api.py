@@ -56,7 +56,7 @@ def _declared(
         )
     if data:
         raise PriorError("`data` is for text.", hint="in a dict, use the arrays themselves.")
-    from priorjit.model.symbolic import converted
+    from priorjit.language.python.statements import converted
 
     return Prior(
         Declaration(

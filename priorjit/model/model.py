@@ -13,6 +13,7 @@ import numpy as np
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
+from priorjit.language.units import refuse_mixed_units
 from priorjit.model.calls import Context
 from priorjit.model.graph import Graph, Node, Value, ancestors
 from priorjit.model.operations import LOGICAL
@@ -128,6 +129,7 @@ def _check_columns(columns: Sequence[Column], free: set[Node]) -> None:
 
 def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored: dict[str, Any]) -> Model:
     """Files that are read and fits that are made go into `stored`, and come from it if they are there."""
+    refuse_mixed_units(trees, data)
     context = Context(Graph(), folder, stored)
     statements = Statements([tree for tree in trees if tree.kind != "annotation"], data, context)
     columns, constants = _columns_and_constants(statements)

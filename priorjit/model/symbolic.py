@@ -1,1 +1,0 @@
-from priorjit.language.python.statements import converted as converted
