@@ -16,6 +16,10 @@ from priorjit.model.calls import Call
 from priorjit.model.graph import Value
 from priorjit.tables import layout
 
+OPTIONS = ("weights", "column", "bins", "low", "high")  # of Empirical, after its samples
+KEYWORDS = ("log_weights", "burn", "periodic")
+TAKE_TEXT = ("samples", "x", "column", "weights", "log_weights", "periodic")
+
 
 def _digest(*inputs: Any) -> str:
     parts = [

@@ -178,11 +178,21 @@ def _record_slope(table: Real, position: Real, s: Real) -> Real:
 
 
 @inlined
-def panel_log_tail(table: Real, at: Real, x: Real, side: Real) -> Real:
+def _panel_tail(table: Real, at: Real, x: Real, side: Real) -> Real:
     panel = _panel(table, at, x)
     position, s = _seen_from(table, at, x, panel, side < 0.0)
     beyond = where(side < 0.0, panel[1][2], panel[1][3])
-    return log(clip(beyond + _record_integral(table, position, s), 0.0, 1.0))
+    return clip(beyond + _record_integral(table, position, s), 0.0, 1.0)
+
+
+@inlined
+def panel_log_tail(table: Real, at: Real, x: Real, side: Real) -> Real:
+    return log(_panel_tail(table, at, x, side))
+
+
+@called
+def panel_cdf(table: Real, at: Real, x: Real) -> Real:
+    return _panel_tail(table, at, x, -1.0)
 
 
 @inlined

@@ -102,6 +102,16 @@ def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
     return _joined(_search(keys), records, *_panel_parts(knots, coefficients))
 
 
+def normal_parts(weights: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
+    """A normal mixture, for `numerics.joint`. A whitener is the inverse of a covariance's Cholesky factor."""
+    columns = [np.log(weights)]
+    for k in range(means.shape[1]):
+        factors = whiteners[:, k, : k + 1]
+        columns += [np.log(factors[:, k]), -np.sum(factors * means[:, : k + 1], axis=1), *factors.T]
+    numbers = np.r_[len(weights), len(columns), np.column_stack(columns).ravel()]
+    return np.pad(numbers, (0, -len(numbers) % RECORD))
+
+
 def panel_masses(coefficients: np.ndarray) -> np.ndarray:
     return coefficients @ (1 / np.arange(1, RECORD + 1))
 
