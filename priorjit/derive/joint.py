@@ -17,7 +17,6 @@ from priorjit.derive import operators as op
 from priorjit.derive.formulas import Formula, Formulas, clipped, of_family
 from priorjit.derive.functions import Expr
 from priorjit.derive.operators import TABLE, Operator
-from priorjit.derive.trees import derivative
 from priorjit.families.catalogue import FAMILIES
 
 
@@ -65,7 +64,7 @@ class _Column(Formulas):
 def _with_slope(formula: Formula) -> Expr:
     residual = sp.Dummy(real=True)
     value = formula(residual)
-    return sp.Lambda(residual, sp.Tuple(value, derivative(value, residual)))
+    return sp.Lambda(residual, sp.Tuple(value, value.diff(residual)))
 
 
 def _unrolled(x: Expr, cut: Expr, period: Expr) -> Expr:
