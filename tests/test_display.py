@@ -155,3 +155,21 @@ def test_long_plates_are_cut_short():
     assert [row.name for row in prior.summary().rows] == ["mu", "x[0]", "x[1]", "x[499]"]
     assert len(summary(prior, "x").rows) == 500
     assert prior.plot(n=1000).get_suptitle() == "4 of 501 columns"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "h = U(-1, 1)\nk = U(-1, 1)\ne = h^2 + k^2\nf = sqrt(1 - e^2)\nrequire e < 1",
+        "a = N(0, 1)\nb = N(0, a)\nc = log(a) + K\nrequire a > 0",
+        "a = N(6, 1)\nb = N(6, 1)\nf = log(a + b)",  # undefined only in tails that no sample reaches
+    ],
+)
+def test_values_that_are_undefined_at_forbidden_points(rest):
+    prior = pj.compile(f"K = U(0, 100)\nroot = -sqrt(K)\n{rest}")
+    rows = summary(prior).rows
+    assert rows[0].quantiles == pytest.approx([5, 50, 95]) and rows[0].errors is None
+    assert rows[1].quantiles == pytest.approx(-np.sqrt([95, 50, 5]))
+    assert all(np.isfinite(row.quantiles).all() for row in rows)
+    heights = prior.plot(kind="marginals", n=2000).axes[0].lines[0].get_ydata()
+    assert heights[1:-1] == pytest.approx(0.01)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from priorjit.language.errors import nearest
 from priorjit.model.graph import Node, ancestors
 from priorjit.model.model import Model
+from priorjit.model.ownership import Link
+from priorjit.runtime.compiled import Compiled
 
 if TYPE_CHECKING:
     from priorjit.prior import Prior
@@ -42,18 +45,28 @@ def chosen_columns(prior: Prior, names: str | Iterable[str] | None) -> list[int]
     return list(dict.fromkeys(position for name in names for position in known[name]))
 
 
-def _lone_coordinates(model: Model, columns: Sequence[int]) -> dict[int, int]:
-    """The cube's coordinate for each column that has one draw, which no constraint touches."""
+def _lone_draws(model: Model, columns: Sequence[int]) -> dict[int, Node]:
+    """The draw of each column that has just one, which no constraint touches."""
     draws: dict[Node, set[Node]] = {}
     for node in ancestors([model.columns[k].node for k in columns]):
         found = {node} if node.draw else set()
         found.update(*(draws[operand] for operand in node.operands if isinstance(operand, Node)))
         draws[node] = set(itertools.islice(found, 2))
-    positions = {column.node: position for position, column in enumerate(model.free)}
     constrained = set(ancestors(model.requirements))
-    coordinates = {link.draw: positions[link.column] for link in model.links if link.draw not in constrained}
-    lone = {k: next(iter(own)) for k in columns if len(own := draws[model.columns[k].node]) == 1}
-    return {k: coordinates[draw] for k, draw in lone.items() if draw in coordinates}
+    own = {k: draws[model.columns[k].node] for k in columns}
+    return {k: next(iter(found)) for k, found in own.items() if len(found) == 1 and not found & constrained}
+
+
+def _alone(compiled: Compiled, draws: dict[int, Node]) -> Compiled:
+    """These columns and then their draws, and nothing else: the rest may be undefined where it is forbidden."""
+    model = compiled.model
+    columns = {model.columns[k].node: model.columns[k] for k in draws}
+    for k, draw in draws.items():
+        columns.setdefault(draw, model.columns[k]._replace(node=draw))
+    free = [columns[draw] for draw in dict.fromkeys(draws.values())]
+    links = [Link(column.node, [], column.node) for column in free]
+    part = replace(model, columns=list(columns.values()), free=free, links=links, requirements=[])
+    return Compiled(part, compiled.laws)
 
 
 def _stated_bounds(model: Model) -> Iterator[tuple[Node, float, float]]:
@@ -93,38 +106,28 @@ class Marginals:
             for k, ends in zip(columns, ranges.values(), strict=True)
         }
 
-        self._coordinates = _lone_coordinates(model, columns)
-        # Each coordinate starts at another level, since ties between them can be outside a domain.
-        self._starts = np.random.default_rng(0).integers(len(LEVELS), size=prior.ndim)
         self.curves: dict[int, np.ndarray] = {}  # the exact quantiles at LEVELS
         self._falling: set[int] = set()
-        if self._coordinates:
-            transform = prior.without_constraints().transform
-            values = np.vstack([transform(u)[:, list(self._coordinates)] for u in self._sweep()])
-            for k, column in zip(self._coordinates, values.T, strict=True):
-                curve = self._by_level(k, column)
-                if (
-                    np.isfinite(curve).all()
-                    and (rises := (np.diff(curve) >= 0).all()) | (np.diff(curve) <= 0).all()
-                ):
+        self._lone = _lone_draws(model, columns)
+        self._alone = _alone(prior.compiled, self._lone)
+        if self._lone:
+            values = np.vstack([self._alone.caller("transform")(u, strict=False) for u in self._sweep()])
+            for k, curve in zip(self._lone, values.T, strict=False):
+                rises, falls = (curve[1:] >= curve[:-1]).all(), (curve[1:] <= curve[:-1]).all()
+                if np.isfinite(curve).all() and (rises or falls):
                     self.curves[k] = curve if rises else curve[::-1]
                     self._falling.update([] if rises else [k])
 
     def _sweep(self) -> Iterator[np.ndarray]:
-        """Points of the cube, in which every coordinate runs through LEVELS."""
+        """Points of the lone draws' cube, in which every coordinate runs through LEVELS."""
         for start in range(0, len(LEVELS), self._at_once):
-            rows = np.arange(start, min(start + self._at_once, len(LEVELS)))
-            yield LEVELS[(rows[:, None] + self._starts) % len(LEVELS)]
-
-    def _by_level(self, k: int, values: np.ndarray) -> np.ndarray:
-        return np.roll(values, self._starts[self._coordinates[k]])
+            yield np.repeat(LEVELS[start : start + self._at_once, None], len(self._alone.model.free), axis=1)
 
     def density(self, k: int) -> np.ndarray:
         """The exact density along the column's curve. At a point mass it is infinite."""
-        pullback, g = self.prior.without_constraints().pullback, 1.0 * (np.arange(len(self.prior.names)) == k)
-        slopes = self._by_level(
-            k, np.hstack([pullback(u, g)[:, self._coordinates[k]].copy() for u in self._sweep()])
-        )
+        pullback = self._alone.caller("pullback")
+        g = 1.0 * (np.arange(len(self._alone.model.columns)) == list(self._lone).index(k))
+        slopes = np.hstack([pullback(u, g, strict=False).sum(axis=1) for u in self._sweep()])
         with np.errstate(divide="ignore", over="ignore"):
             return 1 / np.abs(slopes[::-1] if k in self._falling else slopes)
 
