@@ -58,7 +58,7 @@ def _lone_draws(model: Model, columns: Sequence[int]) -> dict[int, Node]:
 
 
 def _alone(compiled: Compiled, draws: dict[int, Node]) -> Compiled:
-    """These columns and then their draws, and nothing else: the rest may be undefined where it is forbidden."""
+    """These columns and then their draws. The rest may be undefined at points that are forbidden."""
     model = compiled.model
     columns = {model.columns[k].node: model.columns[k] for k in draws}
     for k, draw in draws.items():
