@@ -21,7 +21,8 @@ LIBRARY = {
         hypot just_above just_below leftover log log1mexp log1p log_abs log_mix log_near_one log_ratio
         logaddexp odds_of portion power relative_exp scaled_exp sign sin sinh sqrt square tan tanh times""",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
-        panel_log_density panel_log_slope panel_log_tail table_quantile""",
+        panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
+    "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
     "priorjit.numerics.twins": "outcome renamed tiling",
     "priorjit.numerics.roots": "past_ties search_tail solve_tail",

@@ -15,6 +15,7 @@ from sympy.logic.boolalg import Boolean
 
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
+from priorjit.derive.joint import latent
 
 _LOGIC = {"and": sp.And, "or": sp.Or, "not": sp.Not}
 _COMPARISONS = {"lt": sp.Lt, "le": sp.Le, "gt": sp.Gt, "ge": sp.Ge, "eq": sp.Eq, "ne": sp.Ne}
@@ -32,6 +33,7 @@ _SPECIAL: dict[str, Callable[..., Expr]] = {
     "log10": lambda x: sp.log(x) / sp.log(10),
     "log2": lambda x: sp.log(x) / sp.log(2),
     "lgamma": sp.loggamma,
+    "latent": latent,
 }
 
 

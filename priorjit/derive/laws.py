@@ -20,6 +20,7 @@ from priorjit.derive.custom import custom, normalised
 from priorjit.derive.formulas import Formula, Formulas, clipped, integrated, of_family
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q
+from priorjit.derive.joint import column_formulas
 from priorjit.derive.operators import TABLE
 from priorjit.derive.stable import unlogged
 from priorjit.families.catalogue import FAMILIES
@@ -203,6 +204,8 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Fo
             return _truncated(inner[0].placed(), *own)
         case "Placed":
             return replace(inner[0], location=own[0], scale=own[1]).placed()
+        case "Joint":
+            return column_formulas(detail, own)
         case "Least":
             return _least(inner[0].placed(), *own)
         case "FromPdf" | "FromCdf":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -36,6 +36,9 @@ class Context:
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws
     mentioned: set[Node] = field(default_factory=set)  # those of them that are another draw's argument
     factors: dict[tuple[Node, ...], Any] = field(default_factory=dict)  # of correlations, by Cholesky
+    table: Callable[[Tree], Any] = lambda name: None  # the data of that name, if its columns have names
+    targets: dict[int, list[str]] = field(default_factory=dict)  # by a call's id: the names that it defines
+    circles: set[Law] = field(default_factory=set)  # laws whose draws are periodic with no annotation
 
 
 def bind(call: Tree, signature: dict[str, Any], by_keyword: Sequence[str] = ()) -> dict[str, Tree]:
@@ -78,6 +81,7 @@ class Call:
         self.context, self.graph = context, context.graph
         self.title = ALIASES.get(tree.value, tree.value)
         self.span, self.trees, self.values = tree.span, trees, values
+        self.targets = context.targets.get(id(tree), [])
         self.checks: list[Check] = []
         self._mentioned: list[Node] = []
         for value in values.values() if context.joint else ():

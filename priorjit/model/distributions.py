@@ -196,8 +196,9 @@ DISTRIBUTIONS = {
         _required("k", "eta"), multivariate.lkj, summary="The correlations below the diagonal, row by row."
     ),
     "Empirical": Distribution(
-        _required("samples") | dict.fromkeys(["weights", "column", "bins", "low", "high"]),
+        _required("samples") | dict.fromkeys([*sampled.OPTIONS, *sampled.KEYWORDS]),
         sampled.empirical,
+        sampled.KEYWORDS,
         summary="From an array or a file, in one dimension or several.",
     ),
     "Tabulated": Distribution(

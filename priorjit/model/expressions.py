@@ -16,6 +16,7 @@ from priorjit.model.distributions import CALLABLE, PANELS, Function
 from priorjit.model.graph import Node, Value
 from priorjit.model.laws import MOST_PARTS, Check, Law
 from priorjit.model.operations import ANYTHING, FUNCTIONS, UNARY
+from priorjit.model.sampled import TAKE_TEXT
 
 Scope = dict[str, Value]
 _MOST_DIMENSIONS = 8
@@ -279,10 +280,13 @@ class Evaluator:
             raise PriorError(
                 "a function of one number is needed here.", tree.span, "write, say, v -> 1 / (v + 1)."
             )
-        if tree.kind == "string" and name in ("samples", "x", "column", "weights"):
+        if tree.kind == "string" and name in TAKE_TEXT:
             return tree.value
-        if tree.kind == "list" and name == "column":
+        if tree.kind == "list" and name in TAKE_TEXT and any(t.kind == "string" for t in tree.children):
             return [self._argument(name, part, scope, checks) for part in tree.children]
+        is_given = name == "samples" and tree.kind == "name" and tree.value not in scope
+        if is_given and (table := self.context.table(tree)) is not None:
+            return table
         return self.value(tree, scope)
 
     def _call(self, tree: Tree, scope: Scope) -> Call:

@@ -109,7 +109,7 @@ def _annotated(columns: list[Column], annotations: Sequence[Tree]) -> list[Colum
             )
         notes.setdefault(name, []).append((kind, text))
     for k, (name, node, statement) in enumerate(columns if notes else ()):
-        own = (*notes.get(name.partition("[")[0], ()), *notes.get(name, ()))
+        own = (*statement.value, *notes.get(name.partition("[")[0], ()), *notes.get(name, ()))
         columns[k] = Column(name, node, statement._replace(value=own))
     return columns
 
