@@ -78,11 +78,81 @@ def test_dynesty(mass, options):
     sampler.run_nested(print_progress=False, **({"maxbatch": 0} if "dynamic" in options else {}))
     for _ in range(3 if "dynamic" in options else 0):  # from the prior, and smaller than the first run
         sampler.add_batch(nlive=30, mode="full", print_progress=False)
-        assert sampler.results.logl[sampler.results.samples_batch > 0].min() > -1e300
     result = sampler.results
     assert abs(result.logz[-1] - LOG_EVIDENCE) < 0.55  # four times the scatter, at any mass
-    assert np.isfinite(result.samples).all()
+    np.testing.assert_allclose(result.logl, loglike(pj.samplers.all_columns(prior, result.samples)))
     check_posterior(pj.samplers.all_columns(prior, result.samples), result.importance_weights(), 200)
+
+
+def cornered(x):
+    return -0.5 * (((x[0] + x[1] - 1.9) / 0.01) ** 2)
+
+
+def short_dynesty_run(seed, dynamic=False):
+    """Of a prior that allows 2% of the square. a + b has the density 50 (2 - a - b), which is 5 at 1.9."""
+    options = {"nlive": 60, "walks": 10, "rstate": np.random.default_rng(seed), "dynamic": dynamic}
+    sampler = pj.samplers.dynesty(corner(0.02), cornered, **options)
+    limits = {"maxbatch": 0, "dlogz_init": 0.1} if dynamic else {"dlogz": 0.1}
+    sampler.run_nested(print_progress=False, **limits)
+    return sampler, np.log(5 * 0.01 * np.sqrt(2 * np.pi))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:dynesty")
+def test_every_route_to_dynestys_evidence_under_a_constraint():
+    from dynesty import utils
+
+    (first, exact), (second, _) = short_dynesty_run(1), short_dynesty_run(2, dynamic=True)
+    second.add_batch(nlive=30, mode="full", dlogz=0.1, print_progress=False)
+    rng, static, dynamic = np.random.default_rng(0), first.results, second.results
+    first.reset()
+    first.run_nested(print_progress=False, dlogz=0.1)
+    strands = utils.unravel_run(static, print_progress=False)
+    routes = [static, dynamic, first.results, utils.reweight_run(static, static.logl)]
+    routes += [utils.merge_runs(runs, print_progress=False) for runs in ([static, dynamic], strands)]
+    for result in routes:
+        assert abs(result.logz[-1] - exact) < 3.5 * result.logzerr[-1] < 0.8
+    for result in static, dynamic:
+        for perturbed in utils.jitter_run, utils.resample_run:
+            found = [perturbed(result, rstate=rng).logz[-1] for _ in range(30)]
+            assert np.mean(found) == pytest.approx(result.logz[-1], abs=0.12)
+            assert 0.5 < np.std(found) / result.logzerr[-1] < 1.6
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_dynesty_refuses_forbidden_live_points(dynamic):
+    transform, likelihood = pj.samplers.cube_functions(corner(), loglike, derived=False, vectorized=True)
+    u = np.random.default_rng(0).random((100, 4))
+    points = [u, transform(u), likelihood(transform(u))]
+    with pytest.raises(ValueError, match="first live point breaks a constraint"):
+        if dynamic:
+            pj.samplers.dynesty(corner(), loglike, dynamic=True).run_nested(live_points=points)
+        else:
+            pj.samplers.dynesty(corner(), loglike, nlive=100, live_points=points)
+
+
+def test_ultranest_without_derived_columns_takes_a_population_sampler_and_a_warm_start(plain, tmp_path):
+    from ultranest import ReactiveNestedSampler, popstepsampler
+    from ultranest.integrator import warmstart_from_similar_file
+
+    def near(p):
+        return -2 * (p["step"] - 2) ** 2
+
+    exact = np.log(0.5 / np.sqrt(4.25)) - 2 / 4.25
+    sampler = pj.samplers.ultranest(
+        plain, near, as_dict=True, vectorized=True, derived=False, log_dir=tmp_path, resume=True
+    )
+    sampler.stepsampler = popstepsampler.PopulationSimpleSliceSampler(
+        50, 4, popstepsampler.generate_mixture_random_direction
+    )
+    options = {"min_num_live_points": 100, "max_num_improvement_loops": 0, **QUIET}
+    result = sampler.run(**options)
+    assert result["paramnames"] == ["p0", "p1"] and result["logz"] == pytest.approx(exact, abs=0.5)
+
+    file = tmp_path / "chains" / "weighted_post_untransformed.txt"
+    *warm, _ = warmstart_from_similar_file(file, sampler.paramnames, sampler.loglike, sampler.transform, True)
+    assert ReactiveNestedSampler(*warm, vectorized=True).run(**options)["logz"] == pytest.approx(
+        exact, abs=0.5
+    )
 
 
 def test_dynestys_uniform_sampler_keeps_inside_the_cube_when_every_column_is_periodic():
@@ -142,6 +212,53 @@ def test_emcee_is_seeded_and_goes_on_from_its_backend(tmp_path):
 
     chain(4, nwalkers=10, backend=HDFBackend(tmp_path / "chain.h5"))
     np.testing.assert_array_equal(chain(3, backend=HDFBackend(tmp_path / "chain.h5")), chain(7, nwalkers=10))
+
+
+@pytest.mark.parametrize(
+    ("declaration", "phase"),
+    [
+        ("a = VonMises(m, 0) {periodic}", lambda m, a: (a - m) / (2 * np.pi) + 0.5),
+        ("a = U(1000, 1000 + m) {periodic}", lambda m, a: (a - 1000) / m),
+        ("a = -m * U(0, 1) {periodic}", lambda m, a: -a / m),
+    ],
+)
+def test_walkers_cross_a_seam_that_moves(declaration, phase):
+    """The likelihood is of the phase alone, so `m` and the circle beyond `a` keep their priors."""
+    prior = pj.compile(f"m = U(1, 5)\n{declaration}\nb = U(a, a + m) {{periodic}}")
+
+    def peaked(x):
+        return 6 * np.cos(2 * np.pi * (phase(x[:, 0], x[:, 1]) - 0.05))
+
+    sampler = pj.samplers.emcee(prior, peaked, vectorized=True, nwalkers=400, rng=1)
+    sampler.run_mcmc(None, 300)
+    m, a, b = sampler.get_chain(discard=100).T
+    assert np.median((abs(np.diff(phase(m, a))) > 0.5).sum(axis=1)) > 4
+    angles = 2 * np.pi * ((phase(m, a) + 0.45) % 1 - 0.5)
+    for values, law in (m, stats.uniform(1, 4)), ((b - a) / m, stats.uniform), (angles, stats.vonmises(6)):
+        assert stats.kstest(values[:, ::99].ravel(), law.cdf).pvalue > 0.001
+
+
+def test_walkers_start_where_the_likelihood_is_finite(plain):
+    sampler = pj.samplers.emcee(plain, lambda x: np.where(x[:, 0] > 4, 0.0, -np.inf), vectorized=True, rng=1)
+    assert (sampler.initial_state.coords[:, 0] > 4).all()
+    with pytest.raises(ValueError, match="finite at only 0 of"):
+        pj.samplers.emcee(plain, lambda x: x[:, 0] - np.inf, vectorized=True).run_mcmc(None, 1)
+
+
+def test_emcees_own_ways_of_calling_give_the_same_chain(plain):
+    def chain(function, **options):
+        sampler = pj.samplers.emcee(plain, function, rng=1, **options)
+        list(sampler.sample(None, iterations=2))
+        sampler.reset()  # as after a burn-in
+        sampler.run_mcmc(None, 2, store=False)
+        list(sampler.sample(None, iterations=2))
+        return sampler.get_chain()
+
+    expected = pj.samplers.emcee(plain, lambda x: -x[1], rng=1).run_mcmc(None, 6).coords
+    np.testing.assert_allclose(chain(lambda x: -x[:, 1], vectorize=True)[-1], expected)
+    np.testing.assert_allclose(chain(lambda p: -p["step"], parameter_names=["p0", "p1"])[-1], expected)
+    with pytest.raises(ValueError, match="`parameter_names` must list the free columns in order .p0, p1"):
+        chain(np.sum, parameter_names=["p1", "p0"])
 
 
 def test_emcee_refuses_a_discrete_prior():

@@ -1,9 +1,13 @@
 import copy
+import functools
 import pickle
 
 import bilby
 import numpy as np
 import pytest
+from bilby.core.prior import Constraint, DeltaFunction, PriorDict, Uniform
+from bilby.gw.prior import DEFAULT_PRIOR_DIR, BBHPriorDict
+from conftest import ROOT
 from sampler_problem import LOG_EVIDENCE, NAMES, check_posterior, corner, named_loglike
 from scipy import stats
 
@@ -16,11 +20,11 @@ LOG_DENSITY = stats.norm.logpdf(0.5) - np.log(2 * np.pi * 0.1)
 
 class Likelihood(bilby.Likelihood):
     def __init__(self, priors):
-        super().__init__()
+        super().__init__({})
         self.with_derived = priors.with_derived
 
-    def log_likelihood(self, parameters):
-        return named_loglike(self.with_derived(parameters))
+    def log_likelihood(self, parameters=None):
+        return named_loglike(self.with_derived(parameters or self.parameters))
 
 
 @pytest.fixture
@@ -100,3 +104,255 @@ def test_a_constraint_is_never_lost_with_its_columns(priors, replaced):
     for call in lambda: priors.evaluate_constraints(POINT), priors.sample:
         with pytest.raises(ValueError, match="`a` cannot be left out or replaced"):
             call()
+
+
+DEPENDENT = "p0 = N(2, 1)\np1 = p0 + N(0, 0.1)\nstep = p1 - p0"
+ORDERED = "t = Ordered(U(0, 1), 2)"
+MULTIVARIATE = "x, y = MultivariateNormal([0, 3], [[1, 0.8], [0.8, 1]])"
+CONSTRAINED = "a = U(0, 1)\nb = U(0, 1)\nk = 2\nc = k * a\nrequire a < b"
+compiled = functools.cache(pj.compile)
+
+
+def as_bilby(declaration):
+    bilby.core.utils.random.seed(1)
+    return pj.samplers.bilby(compiled(declaration))
+
+
+class Near(bilby.Likelihood):
+    def __init__(self, key, value):
+        super().__init__({})
+        self.key, self.value = key, value
+
+    def log_likelihood(self, parameters=None):
+        return -2 * ((parameters or self.parameters)[self.key] - self.value) ** 2
+
+
+@pytest.fixture(scope="module")
+def dependent_result(tmp_path_factory):
+    priors = as_bilby(DEPENDENT + "\nunused = 7")
+    options = {"nlive": 200, "sample": "acceptance-walk", "naccept": 5, "seed": 1, "dlogz": 0.5}
+    quiet = {"print_progress": False, "check_point": False, "outdir": str(tmp_path_factory.mktemp("bilby"))}
+    return bilby.run_sampler(
+        Near("p1", 1),
+        priors,
+        conversion_function=priors.with_derived,
+        injection_parameters={"p1": 1.0},
+        **options,
+        **quiet,
+    )
+
+
+@pytest.mark.parametrize("extension", ["json", "hdf5", "pkl"])
+def test_a_dependent_result_reloads_and_reweights(dependent_result, extension, tmp_path):
+    dependent_result.save_to_file(str(tmp_path / f"saved.{extension}"))
+    result = bilby.read_in_result(tmp_path / f"saved.{extension}")
+    assert result.priors == dependent_result.priors and "p1" in repr(result.priors)
+
+    moved = as_bilby(DEPENDENT.replace("N(2, 1)", "N(1.5, 0.8)") + "\nunused = 7")
+    gain = bilby.core.result.reweight(result, new_prior=moved).log_evidence - result.log_evidence
+    exact = stats.norm.logpdf(1, 1.5, np.sqrt(0.9)) - stats.norm.logpdf(1, 2, np.sqrt(1.26))
+    assert gain == pytest.approx(exact, abs=0.04)
+    with pytest.raises(ValueError, match="`p1` depends on other columns.*reweight"):
+        result.get_weights_by_new_prior(result.priors, moved)
+
+
+def test_a_plot_shows_the_marginal_of_a_dependent_column(dependent_result):
+    figure = dependent_result.plot_corner(priors=True, save=False)
+    x, density = figure.axes[3].lines[-1].get_data()
+    np.testing.assert_allclose(density, stats.norm.pdf(x, 2, np.sqrt(1.01)), atol=0.02)
+
+
+def test_the_marginal_of_a_dependent_column():
+    last, x = as_bilby(ORDERED)["t[1]"], np.array([-1, 0.3, 0.6, 0.9, 2])
+    np.testing.assert_allclose(last.cdf(x), np.clip(x, 0, 1) ** 2, atol=0.005)
+    np.testing.assert_allclose(last.prob(x), [0, 0.6, 1.2, 1.8, 0], atol=0.07)
+    count = as_bilby("p = U(0, 1)\nn = Binomial(3, p)")["n"]
+    np.testing.assert_allclose(count.prob([0, 0.5, 3]), [0.25, 0, 0.25], atol=0.005)
+    np.testing.assert_allclose(count.cdf([0, 1.5, 3]), [0.25, 0.5, 1], atol=0.005)
+    for alone in last.sample, lambda: last.rescale(0.5), lambda: last.ln_prob(0.5):
+        with pytest.raises(ValueError, match="depends on other columns"):
+            alone()
+
+
+def test_bilby_mcmc_with_a_proposal_from_the_prior(tmp_path):
+    from bilby.bilby_mcmc import proposals
+
+    priors = as_bilby(f"{ORDERED}\n{MULTIVARIATE}")
+    cycle = proposals.get_proposal_cycle("default_noNFnoGMnoKD", priors, warn=False).proposal_list
+    cycle += [proposals.PriorProposal(priors, weight=10, subset=keys) for keys in (["t[0]", "t[1]"], ["y"])]
+    options = {"nsamples": 200, "proposal_cycle": proposals.ProposalCycle(cycle), "L1steps": 20}
+    quiet = {"outdir": str(tmp_path), "check_point_plot": False, "verbose": False, "printdt": 1}
+    posterior = bilby.run_sampler(Near("y", 4), priors, "bilby_mcmc", **options, **quiet).posterior
+    for key, mean, sd in ("t[0]", 1 / 3, 0.24), ("t[1]", 2 / 3, 0.24), ("x", 0.64, 0.7), ("y", 3.8, 0.45):
+        assert posterior[key].mean() == pytest.approx(mean, abs=4 * sd / np.sqrt(150))
+
+
+@pytest.mark.parametrize("declaration", [CONSTRAINED, DEPENDENT])
+def test_another_dict_never_drops_a_tie(declaration):
+    priors = as_bilby(declaration)
+    for wrap in PriorDict, BBHPriorDict, lambda p: bilby.core.grid.Grid(None, p, 3):
+        with pytest.raises(ValueError, match="tied to other columns"):
+            wrap(priors)
+    point, updated = dict.fromkeys(priors.non_fixed_keys, 0.5), BBHPriorDict({})
+    for key in point:
+        updated[key] = priors[key]
+    for other in PriorDict({**priors}), PriorDict({key: priors[key] for key in point}), updated:
+        for method, arguments in [
+            (other.sample, [3]),
+            (other.prob, [point]),
+            (other.ln_prob, [point]),
+            (other.rescale, [list(point), list(point.values())]),
+        ]:
+            with pytest.raises(ValueError, match="tied to other columns"):
+                method(*arguments)
+
+
+def test_independent_columns_work_in_another_dict(tmp_path):
+    priors = PriorDict({**as_bilby("a = N(0, 1)\nb = U(0, 4)"), "c": Uniform(0, 2)})
+    priors.to_json(tmp_path, "plain")
+    for same in priors, PriorDict.from_json(tmp_path / "plain_prior.json"):
+        assert same.ln_prob({"a": 1.0, "b": 1.0, "c": 1.0}) == pytest.approx(stats.norm.logpdf(1) - np.log(8))
+    grid = bilby.core.grid.Grid(Near("b", 2), as_bilby("b = U(0, 4)"), 101)
+    assert grid.ln_evidence == pytest.approx(np.log(np.sqrt(np.pi / 2) / 4), abs=1e-3)
+
+
+@pytest.mark.parametrize("attribute", ["minimum", "maximum", "name"])
+def test_what_a_column_declares_cannot_be_set(attribute):
+    column = as_bilby(CONSTRAINED)["a"]
+    setattr(column, attribute, getattr(column, attribute))
+    with pytest.raises(ValueError, match=f"{attribute} of `a` comes from its declaration"):
+        setattr(column, attribute, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda p: p.update(k=DeltaFunction(3.0)), "`k` cannot be replaced"),
+        (lambda p: p.update(k=3), "`k` cannot be replaced"),
+        (lambda p: p.update(k=Uniform(1, 3)), "`k` cannot be replaced"),
+        (lambda p: setattr(p["k"], "peak", 3.0), "`k` cannot be replaced"),
+        (lambda p: p.update(c=Uniform(0, 1)), "`c` is derived"),
+        (lambda p: p.update(twin=p["a"]), "`twin` and `a` are one column"),
+        (lambda p: p.update(unknown=Constraint(0, 1)), "Constraint on `unknown`"),
+    ],
+)
+def test_an_edit_that_cannot_hold_raises(edit, message):
+    priors = as_bilby(CONSTRAINED)
+    priors.sample()
+    edit(priors)
+    for use in priors.sample, lambda: priors.ln_prob(dict.fromkeys(priors.non_fixed_keys, 0.5)):
+        with pytest.raises(ValueError, match=message):
+            use()
+
+
+def test_edits_that_take_effect():
+    priors = as_bilby("a = N(0, 1)\nb = U(0, 4)\ntime = 5")
+    priors["time"], priors["twin"] = Uniform(4, 6), priors["b"]
+    priors["below"] = bilby.prior.ConditionalUniform(
+        minimum=0, maximum=1, condition_func=lambda reference, b: {"minimum": 0, "maximum": b}
+    )
+    keys, u = ["below", "twin", "time", "b", "a"], [0.5, 0.25, 0.75, 0.5, 0.5]
+    point = dict(zip(keys, priors.rescale(keys, u), strict=True))
+    assert list(point.values()) == pytest.approx([1, 1, 5.5, 2, 0])
+    assert priors.ln_prob(point) == pytest.approx(stats.norm.logpdf(0) - np.log(2 * 4 * 2 * 4))
+    assert list(priors.cdf(point).values()) == pytest.approx(u)
+    sample = priors.sample(500)
+    assert stats.kstest(sample["below"] / sample["b"], "uniform").pvalue > 0.001
+
+
+def test_a_constraint_on_a_derived_column():
+    priors = as_bilby(CONSTRAINED)
+    priors["c"] = Constraint(0, 1)
+    for top, share in (0.5, 0.75), (0.2, 0.36):
+        priors["c"].maximum = 2 * top
+        assert 0.95 * top < priors.sample_subset_constrained(["a"], 500)["a"].max() < top
+        rows = {"a": np.array([0.1, 0.6, 0.15]), "b": np.array([0.9, 0.9, 0.1])}
+        np.testing.assert_allclose(priors.prob(rows, axis=0), [2 / share, 0, 0], rtol=0.02)
+
+
+def test_priors_are_equal_if_their_declarations_are():
+    first = pj.samplers.bilby(pj.compile("a = N(0, s)", {"s": np.array([1.0, 2.0])}))
+    assert first == pj.samplers.bilby(pj.compile("a = N(0, s)", {"s": np.array([1.0, 2.0])}))
+    assert first != pj.samplers.bilby(pj.compile("a = N(0, s)", {"s": np.array([1.0, 3.0])}))
+    assert as_bilby(CONSTRAINED)["a"] != as_bilby(CONSTRAINED.replace("<", ">"))["a"]
+
+
+def test_with_derived_adds_what_a_partial_sample_determines():
+    priors = as_bilby("s = LogUniform(1, 2)\nx = s * N(0, 1)\ntwice = 2 * x\nratio = x / s")
+    assert priors.with_derived({"x": 3.0, "other": 1}) == {"x": 3, "other": 1, "twice": 6}
+    assert priors.with_derived({"x": 3.0, "s": 6.0})["ratio"] == 0.5  # an injection may be outside the prior
+    assert priors.with_derived({}) == {}
+
+
+def test_to_file_refuses_and_writes_nothing(tmp_path):
+    with pytest.raises(ValueError, match="Use to_json"):
+        as_bilby(DEPENDENT).to_file(tmp_path, "prior")
+    assert not list(tmp_path.iterdir())
+
+
+def test_keywords_that_we_do_not_know_reach_bilbys_entries():
+    class Recording(Uniform):
+        def rescale(self, val, xp=None):
+            return xp
+
+    priors = as_bilby(DEPENDENT)
+    priors["other"] = Recording(0, 1)
+    assert priors.rescale(["p0", "p1", "other"], [0.5] * 3, xp=np) == [2, 2, np]
+    assert priors["p0"].prob(2.0, xp=np) == pytest.approx(stats.norm.pdf(0))
+
+
+@pytest.mark.parametrize("name", ["format-1_prior.json", "format-1-bilby.pickle"])
+def test_a_dict_that_the_first_release_stored(name):
+    file = ROOT / "tests" / "stored" / name
+    priors = PriorDict.from_json(file) if name.endswith("json") else pickle.loads(file.read_bytes())
+    assert priors == as_bilby(CONSTRAINED)
+    rows = {"a": np.array([0.2, 0.8]), "b": np.array([0.5, 0.5])}
+    np.testing.assert_allclose(priors.prob(rows, axis=0), [2, 0], rtol=0.002)
+    assert priors.with_derived(priors.sample(3))["c"].shape == (3,)
+
+
+@pytest.fixture(scope="module")
+def black_holes():
+    return pj.load(f"{DEFAULT_PRIOR_DIR}/precessing_spins_bbh.prior")
+
+
+def test_a_black_hole_file_serves_as_bilbys_own_dict(black_holes):
+    from bilby.bilby_mcmc.proposals import get_proposal_cycle
+
+    ours, theirs = pj.samplers.bilby(black_holes), BBHPriorDict()
+    for name in "minimum_chirp_mass", "maximum_chirp_mass", "minimum_component_mass", "precession", "sky":
+        assert getattr(ours, name) == getattr(theirs, name)
+    cycles = [get_proposal_cycle("gwA_noNF", priors, warn=False).proposal_list for priors in (ours, theirs)]
+    assert [(type(p), p.parameters) for p in cycles[0]] == [(type(p), p.parameters) for p in cycles[1]]
+
+    ours["total_mass"], ours["mass_1"] = Constraint(0, 80), Constraint(5, 45)
+    sample = bilby.gw.conversion.generate_mass_parameters(ours.with_derived(ours.sample(300)))
+    assert 78 < sample["total_mass"].max() < 80 and 44 < sample["mass_1"].max() < 45
+    ours["mass_1"].maximum = 200
+    with pytest.raises(ValueError, match="requires 5 < mass_1 < 100"):
+        ours.sample()
+
+
+def test_the_multiband_likelihood(black_holes):
+    pytest.importorskip("lalsimulation")
+    from bilby import gw
+
+    detectors = gw.detector.InterferometerList(["H1", "L1"])
+    detectors.set_strain_data_from_zero_noise(1024, 4, -2)
+    waveforms = gw.WaveformGenerator(
+        4,
+        1024,
+        frequency_domain_source_model=gw.source.binary_black_hole_frequency_sequence,
+        waveform_arguments={"waveform_approximant": "IMRPhenomD", "reference_frequency": 20},
+    )
+    point, values = {"a_1": 0.0, "a_2": 0.0, "geocent_time": 0.0, "luminosity_distance": 2000.0}, []
+    point = BBHPriorDict().sample() | point
+    for priors in pj.samplers.bilby(black_holes), BBHPriorDict():
+        priors["geocent_time"] = Uniform(-0.1, 0.1)
+        likelihood = gw.likelihood.MBGravitationalWaveTransient(
+            detectors, waveforms, priors=priors, phase_marginalization=True
+        )
+        assert likelihood.reference_chirp_mass == 25 and priors.sample()["phase"] == 0
+        likelihood.parameters.update(point)
+        values.append(likelihood.log_likelihood_ratio())
+    assert values[0] == pytest.approx(values[1])

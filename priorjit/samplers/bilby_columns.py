@@ -136,7 +136,7 @@ class Column(theirs.Prior):
         return self._alone().ln_prob([val])
 
     def prob(self, val: Any, *, xp: Any = None) -> Any:
-        return np.exp(self._alone(describes=True).ln_prob([val]))
+        return self._alone(describes=True).prob([val])
 
     def cdf(self, val: Any, *, xp: Any = None) -> Any:
         return self._alone(describes=True).cdf([np.clip(val, self.minimum, self.maximum)])[0]

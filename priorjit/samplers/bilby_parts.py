@@ -50,6 +50,9 @@ class Part:
     def ln_prob(self, values: Sequence[Any]) -> Any:
         return _run(self.compiled.caller("logpdf"), values)
 
+    def prob(self, values: Sequence[Any]) -> Any:
+        return np.exp(self.ln_prob(values))
+
     def allowed(self, values: Sequence[Any]) -> Any:
         defined = (np.array(np.broadcast_arrays(*values)) != UNDEFINED).all(0)
         return _run(completer(self.compiled), values)[-1] * defined
@@ -84,11 +87,20 @@ class Marginal:
         self._below[0] = 0
         self._densities = np.pad(np.diff(self._below) / np.diff(self._edges), 1)
 
+    def _mass_or(self, x: Any, density: Any) -> Any:
+        mass = np.equal.outer(x, self._atoms) @ self._masses
+        return np.where(mass > 0, mass, density)[()]
+
+    def prob(self, values: Sequence[Any]) -> Any:
+        """For plots: straight between the middles of the bins."""
+        edges, x = self._edges, values[0]
+        knots = np.r_[edges[0], (edges[:-1] + edges[1:]) / 2, edges[-1]]
+        heights = np.r_[self._densities[1], self._densities[1:-1], self._densities[-2]]
+        return self._mass_or(x, np.interp(x, knots, heights, left=0, right=0))
+
     def ln_prob(self, values: Sequence[Any]) -> Any:
-        mass = np.equal.outer(values[0], self._atoms) @ self._masses
-        density = self._densities[np.searchsorted(self._edges, values[0])]
         with np.errstate(divide="ignore"):
-            return np.log(np.where(mass > 0, mass, density))
+            return np.log(self._mass_or(values[0], self._densities[np.searchsorted(self._edges, values[0])]))
 
     def cdf(self, values: Sequence[Any]) -> np.ndarray:
         atoms = np.greater_equal.outer(values[0], self._atoms) @ self._masses

@@ -42,7 +42,7 @@ def redshift_formula() -> str:
     z = np.geomspace(1e-6, _FITTED_REDSHIFT, 2000)
     distance = _universe(None).luminosity_distance(z).value
     stretched = np.log1p(distance / _FITTED_SCALE)
-    half = round(stretched[-1] / 2, 3)
+    half = math.ceil(500 * stretched[-1]) / 1000
     coefficients = np.polynomial.polynomial.polyfit(
         stretched / half - 1, np.log(z / distance), _FITTED_DEGREE
     )
