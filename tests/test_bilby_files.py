@@ -274,3 +274,130 @@ def test_a_conversion_of_the_users_own_is_not_guessed(load):
     assert load(text).names == ("mass_1", "mass_2", "mass_ratio")
     with pytest.raises(pj.PriorError, match="`mass_ratio`"):
         load(text + "conversion_function = mine.convert")
+
+
+def varied_priors():
+    from astropy.cosmology import FlatLambdaCDM
+
+    joint = core.MultivariateGaussianDist(["x", "y"], mus=[1, 2], covs=[[1, 0.5], [0.5, 2]])
+    universe = FlatLambdaCDM(70, 0.3, Tcmb0=2.7, m_nu=[0, 0, 0.06])
+    entries = {
+        "chirp_mass": gw.UniformInComponentsChirpMass(25, 100, latex_label=r"$\mathcal{M}$"),
+        "mass_ratio": core.Uniform(0.125, 1),
+        "mass_1": core.Constraint(5, 100),
+        "phase": core.Uniform(0, 2 * np.pi, boundary="periodic"),
+        "luminosity_distance": gw.UniformSourceFrame(100, 5000, universe, "luminosity_distance"),
+        "table": core.Interped(np.linspace(0, 1, 900), np.linspace(1, 3, 900)),
+        "time": 3,
+    }
+    return gw.BBHPriorDict(entries | {name: core.MultivariateGaussian(joint, name) for name in "xy"})
+
+
+@pytest.mark.parametrize("form", ["json", "live", "plain"])
+def test_json_and_live_dicts(form, tmp_path):
+    theirs = varied_priors()
+    theirs["mass_ratio"].minimum = 0.5
+    theirs.to_json(tmp_path, "run")
+    source = {"json": tmp_path / "run_prior.json", "live": theirs, "plain": {**theirs, "time": 3}}[form]
+    prior = pj.compile(source) if form == "plain" else pj.load(source)
+    assert list(prior.free) == theirs.non_fixed_keys and prior.constants == {"time": 3}
+    assert prior.periodic == ("phase",) and prior.labels["chirp_mass"] == r"$\mathcal{M}$"
+    assert "require 5 < mass_1 < 100" in prior.declaration.statements
+    found = quantiles(prior)
+    for key in prior.free[:5]:
+        np.testing.assert_allclose(found[key], theirs[key].rescale(LEVELS), rtol=2e-4, err_msg=key)
+    np.testing.assert_allclose(found["x"], stats.norm.ppf(LEVELS, 1))
+
+
+def test_a_live_dicts_own_code_is_not_guessed():
+    class Uniform(core.Uniform):
+        pass
+
+    masses = {"mass_1": core.Uniform(1, 2), "mass_2": core.Uniform(1, 2), "mass_ratio": core.Constraint(0, 1)}
+    for priors, message in [
+        ({"a": Uniform(0, 1)}, "(?s)Uniform` is not a class.*in `a`"),
+        ({"a": core.ConditionalUniform(lambda _, b: {}, minimum=0, maximum=1)}, "condition function"),
+        (core.PriorDict(masses, conversion_function=lambda sample: sample), "`mass_ratio`"),
+        (pj.samplers.bilby(pj.compile("a = U(0, 1)")), "column of a priorjit prior"),
+        ({"a": core.Uniform(0, 1), "b = 1\nc": 2}, "cannot be a parameter's name"),
+    ]:
+        with pytest.raises(pj.PriorError, match=message):
+            pj.compile(priors)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": 1,\n"b"}', "(?s)not JSON.*line 2"),
+        ("[1]", "no bilby prior"),
+        ("[" * 100_000, "nested"),
+        ('{"__prior_dict__": true, "a": {"__prior__": true}}', "must be a number or a prior"),
+    ],
+    ids=["broken", "other", "deep", "partial"],
+)
+def test_other_json(text, message, tmp_path):
+    (tmp_path / "other.json").write_text(text)
+    with pytest.raises(pj.PriorError, match=message):
+        pj.load(tmp_path / "other.json")
+
+
+def test_rounded_angles(load):
+    prior = load("a = Sine(maximum=3.1416)\nb = Cosine(-1.571, 1.571)\nc = Sine(0, 3.14)")
+    assert prior.declaration.statements == "a = Sine(0, pi)\nb = Cosine(-pi/2, pi/2)\nc = Sine(0, 3.14)\n"
+    with pytest.raises(pj.PriorError, match="`maximum` of Sine"):
+        load("a = Sine(maximum=6.28)")
+
+
+def test_a_repeated_key_is_read_as_in_bilby(load, tmp_path):
+    prior = load("a = Uniform(0, 1/0)\nb = Uniform(0, 1)\na = Uniform(2, 4)\n")
+    theirs = core.PriorDict(str(tmp_path / "test.prior"))
+    assert list(prior.free) == list(theirs)
+    assert prior.transform([0.5, 0.5]) == pytest.approx(theirs.rescale(theirs, [0.5, 0.5]))
+
+
+def test_a_file_of_fixed_values(load):
+    prior = pickle.loads(pickle.dumps(load("a = 1.5\nb = DeltaFunction(2)")))
+    assert prior.constants == {"a": 1.5, "b": 2} and prior.sample(3).shape == (3, 0)
+    assert "a = 1.5" in str(prior.summary()) and pj.samplers.bilby(prior).sample() == prior.constants
+    with pytest.raises(ValueError, match="every entry of this prior is fixed"):
+        pj.samplers.dynesty(prior, np.sum)
+
+
+def test_the_centre_of_a_symmetric_log_uniform(load):
+    prior = load("x = SymmetricLogUniform(1e-24, 1e-12)")
+    assert prior.logpdf(prior.transform([0.5])) == pytest.approx(-np.log(2e-24 * np.log(1e12)))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"chi_1": -0.3, "chi_1_in_plane": 0.4, "chi_2": 0.2, "chi_2_in_plane": 0.1},
+        {"chi_1": -0.3, "chi_2": 0.2},
+        {"a_1": 0.5, "tilt_1": 2.0, "a_2": 0.3, "cos_tilt_2": 0.6},
+    ],
+)
+def test_spins_from_their_parts(given):
+    given = given | {"mass_1": 30.0, "mass_ratio": 0.5}
+    truth, _ = conversion.convert_to_lal_binary_black_hole_parameters(given)
+    aligned = [truth[f"a_{k}"] * np.cos(truth[f"tilt_{k}"]) for k in "12"]
+    truth["chi_eff"] = np.average(aligned, weights=[30, 15])
+    names = ["a_1", "a_2", "tilt_1", "tilt_2", "chi_eff"]
+    assert derived_constants(given, names) == pytest.approx({name: truth[name] for name in names})
+
+
+@pytest.mark.parametrize(("suffix", "top"), [("", {"amax": 0.8}), ("_2", {"amax_2": 0.8}), ("_1", {})])
+def test_the_shapes_of_a_spin_population(suffix, top):
+    mean, variance = stats.beta(2, 5, scale=0.8 if top else 1).stats()
+    given = {f"mu_chi{suffix}": mean, f"sigma_chi{suffix}": variance} | top
+    found = derived_constants(given, [f"alpha_chi{suffix}", f"beta_chi{suffix}"])
+    assert list(found.values()) == pytest.approx([2, 5])
+
+
+def test_detector_frame_masses_through_the_distance(load):
+    from astropy.cosmology import Planck15
+
+    prior = load("mass_1_source = 10\nluminosity_distance = Uniform(0, 2e7)\nmass_1 = Constraint(0, 9000)")
+    z = np.geomspace(1e-5, 1000, 50)
+    columns = pj.samplers.all_columns(prior, Planck15.luminosity_distance(z).value[:, None])
+    assert prior.names[1:] == ("redshift", "mass_1")
+    np.testing.assert_allclose(columns[:, 1:], np.c_[z, 10 * (1 + z)], rtol=2e-7)

@@ -129,17 +129,18 @@ def cube_functions(prior, loglike, folder):
 
 def bilby(prior, loglike, folder):
     import bilby
-
-    class Likelihood(bilby.Likelihood):
-        def log_likelihood(self, parameters=None):
-            return loglike(priors.with_derived(parameters or self.parameters))
+    from bilby_likelihood import Likelihood
 
     bilby.core.utils.random.seed(1)
     priors = pj.samplers.bilby(prior)
     options = {"nlive": LIVE, "sample": "acceptance-walk", "naccept": 5, "seed": 1, "dlogz": 0.5}
     quiet = {"print_progress": False, "check_point": False, "check_point_plot": False, "outdir": str(folder)}
     result = bilby.run_sampler(
-        Likelihood({}), priors, conversion_function=priors.with_derived, **options, **quiet
+        Likelihood(lambda p: loglike(priors.with_derived(p))),
+        priors,
+        conversion_function=priors.with_derived,
+        **options,
+        **quiet,
     )
     return result.log_evidence, result.posterior, None
 

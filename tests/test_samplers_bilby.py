@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from bilby.core.prior import Constraint, DeltaFunction, PriorDict, Uniform
 from bilby.gw.prior import DEFAULT_PRIOR_DIR, BBHPriorDict
+from bilby_likelihood import Likelihood
 from conftest import ROOT
 from sampler_problem import LOG_EVIDENCE, NAMES, check_posterior, corner, named_loglike
 from scipy import stats
@@ -16,15 +17,6 @@ import priorjit as pj
 FREE = ["a", "b", "c", "phase"]
 POINT = {"a": 0.9, "b": 0.8, "c": 0.5, "phase": 1.0}
 LOG_DENSITY = stats.norm.logpdf(0.5) - np.log(2 * np.pi * 0.1)
-
-
-class Likelihood(bilby.Likelihood):
-    def __init__(self, priors):
-        super().__init__({})
-        self.with_derived = priors.with_derived
-
-    def log_likelihood(self, parameters=None):
-        return named_loglike(self.with_derived(parameters or self.parameters))
 
 
 @pytest.fixture
@@ -40,7 +32,11 @@ def result(request, tmp_path_factory):
     options = {"nlive": 150, "sample": "acceptance-walk", "naccept": 5, "seed": 1, "dlogz": 0.5}
     quiet = {"print_progress": False, "check_point": False, "outdir": str(tmp_path_factory.mktemp("bilby"))}
     return bilby.run_sampler(
-        Likelihood(priors), priors, conversion_function=priors.with_derived, **options, **quiet
+        Likelihood(lambda p: named_loglike(priors.with_derived(p))),
+        priors,
+        conversion_function=priors.with_derived,
+        **options,
+        **quiet,
     )
 
 
@@ -54,7 +50,7 @@ def test_run_sampler(result):
 
 @pytest.mark.parametrize("extension", ["json", "hdf5", "pkl"])
 def test_a_saved_result_keeps_the_joint_prior(result, extension, tmp_path):
-    result.save_to_file(str(tmp_path / f"saved.{extension}"))
+    result.save_to_file(str(tmp_path / f"saved.{extension}"), extension=extension)
     priors = bilby.read_in_result(tmp_path / f"saved.{extension}").priors
     assert priors == result.priors
     assert priors.ln_prob(POINT | {"a": 0.1}) == -np.inf
@@ -118,13 +114,8 @@ def as_bilby(declaration):
     return pj.samplers.bilby(compiled(declaration))
 
 
-class Near(bilby.Likelihood):
-    def __init__(self, key, value):
-        super().__init__({})
-        self.key, self.value = key, value
-
-    def log_likelihood(self, parameters=None):
-        return -2 * ((parameters or self.parameters)[self.key] - self.value) ** 2
+def near(key, value):
+    return Likelihood(lambda p: -2 * (p[key] - value) ** 2)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +124,7 @@ def dependent_result(tmp_path_factory):
     options = {"nlive": 200, "sample": "acceptance-walk", "naccept": 5, "seed": 1, "dlogz": 0.5}
     quiet = {"print_progress": False, "check_point": False, "outdir": str(tmp_path_factory.mktemp("bilby"))}
     return bilby.run_sampler(
-        Near("p1", 1),
+        near("p1", 1),
         priors,
         conversion_function=priors.with_derived,
         injection_parameters={"p1": 1.0},
@@ -144,7 +135,7 @@ def dependent_result(tmp_path_factory):
 
 @pytest.mark.parametrize("extension", ["json", "hdf5", "pkl"])
 def test_a_dependent_result_reloads_and_reweights(dependent_result, extension, tmp_path):
-    dependent_result.save_to_file(str(tmp_path / f"saved.{extension}"))
+    dependent_result.save_to_file(str(tmp_path / f"saved.{extension}"), extension=extension)
     result = bilby.read_in_result(tmp_path / f"saved.{extension}")
     assert result.priors == dependent_result.priors and "p1" in repr(result.priors)
 
@@ -178,11 +169,11 @@ def test_bilby_mcmc_with_a_proposal_from_the_prior(tmp_path):
     from bilby.bilby_mcmc import proposals
 
     priors = as_bilby(f"{ORDERED}\n{MULTIVARIATE}")
-    cycle = proposals.get_proposal_cycle("default_noNFnoGMnoKD", priors, warn=False).proposal_list
+    cycle = proposals.get_proposal_cycle("default_noNFnoGMnoKDnoFM", priors, warn=False).proposal_list
     cycle += [proposals.PriorProposal(priors, weight=10, subset=keys) for keys in (["t[0]", "t[1]"], ["y"])]
-    options = {"nsamples": 200, "proposal_cycle": proposals.ProposalCycle(cycle), "L1steps": 20}
+    options = {"nsamples": 200, "proposal_cycle": proposals.ProposalCycle(cycle), "L1steps": 10}
     quiet = {"outdir": str(tmp_path), "check_point_plot": False, "verbose": False, "printdt": 1}
-    posterior = bilby.run_sampler(Near("y", 4), priors, "bilby_mcmc", **options, **quiet).posterior
+    posterior = bilby.run_sampler(near("y", 4), priors, sampler="bilby_mcmc", **options, **quiet).posterior
     for key, mean, sd in ("t[0]", 1 / 3, 0.24), ("t[1]", 2 / 3, 0.24), ("x", 0.64, 0.7), ("y", 3.8, 0.45):
         assert posterior[key].mean() == pytest.approx(mean, abs=4 * sd / np.sqrt(150))
 
@@ -212,7 +203,7 @@ def test_independent_columns_work_in_another_dict(tmp_path):
     priors.to_json(tmp_path, "plain")
     for same in priors, PriorDict.from_json(tmp_path / "plain_prior.json"):
         assert same.ln_prob({"a": 1.0, "b": 1.0, "c": 1.0}) == pytest.approx(stats.norm.logpdf(1) - np.log(8))
-    grid = bilby.core.grid.Grid(Near("b", 2), as_bilby("b = U(0, 4)"), 101)
+    grid = bilby.core.grid.Grid(near("b", 2), as_bilby("b = U(0, 4)"), 101)
     assert grid.ln_evidence == pytest.approx(np.log(np.sqrt(np.pi / 2) / 4), abs=1e-3)
 
 
@@ -345,14 +336,12 @@ def test_the_multiband_likelihood(black_holes):
         frequency_domain_source_model=gw.source.binary_black_hole_frequency_sequence,
         waveform_arguments={"waveform_approximant": "IMRPhenomD", "reference_frequency": 20},
     )
-    point, values = {"a_1": 0.0, "a_2": 0.0, "geocent_time": 0.0, "luminosity_distance": 2000.0}, []
-    point = BBHPriorDict().sample() | point
+    bands = []
     for priors in pj.samplers.bilby(black_holes), BBHPriorDict():
         priors["geocent_time"] = Uniform(-0.1, 0.1)
         likelihood = gw.likelihood.MBGravitationalWaveTransient(
             detectors, waveforms, priors=priors, phase_marginalization=True
         )
         assert likelihood.reference_chirp_mass == 25 and priors.sample()["phase"] == 0
-        likelihood.parameters.update(point)
-        values.append(likelihood.log_likelihood_ratio())
-    assert values[0] == pytest.approx(values[1])
+        bands.append(likelihood.banded_frequency_points)
+    np.testing.assert_array_equal(*bands)

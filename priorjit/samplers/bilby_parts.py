@@ -17,7 +17,7 @@ from priorjit.samplers.functions import UNDEFINED, completer, finite, positions,
 from priorjit.samplers.structure import Dependencies, Evaluator, part_of
 
 _UNIT = Uniform(0, 1)  # it draws from bilby's generator, or from one that bilby passes along
-_MARGINAL_DRAWS = 2**18
+_MARGINAL_DRAWS, _MARGINAL_VALUES = (2**13, 2**18), 2**25  # a wide prior gets fewer draws
 _MARGINAL_LEVELS = np.unique([*np.linspace(0, 1, 51), *ndtr(np.outer([-1, 1], np.arange(2.2, 4, 0.15))).flat])
 
 
@@ -55,7 +55,7 @@ class Part:
 
     def allowed(self, values: Sequence[Any]) -> Any:
         defined = (np.array(np.broadcast_arrays(*values)) != UNDEFINED).all(0)
-        return _run(completer(self.compiled), values)[-1] * defined
+        return (_run(completer(self.compiled), values)[-1] > 0) & defined
 
     def cdf(self, values: Sequence[Any]) -> np.ndarray:
         return _run(self.compiled.caller("inverse"), values)
@@ -76,7 +76,8 @@ class Marginal:
     def __init__(self, prior: Prior, name: str) -> None:
         rng, position = np.random.default_rng(0), prior.names.index(name)
         rows = max(1, sampling.VALUES_AT_ONCE // len(prior.names))
-        pieces = [prior.sample(rows, rng)[:, position].copy() for _ in range(0, _MARGINAL_DRAWS, rows)]
+        count = int(np.clip(_MARGINAL_VALUES / len(prior.names), *_MARGINAL_DRAWS))
+        pieces = [prior.sample(rows, rng)[:, position].copy() for _ in range(0, count, rows)]
         draws = np.sort(np.concatenate(pieces))
         values, counts = np.unique(draws, return_counts=True)
         is_atom = (counts > 1) & (name in prior.discrete)

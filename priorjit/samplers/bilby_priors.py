@@ -146,20 +146,20 @@ class JointPriorDict(CBCPriorDict):
 
     def evaluate_constraints(self, sample: Mapping[str, Any], **options: Any) -> Any:
         layout = self._layout()
-        allowed = self._meets_constraint_entries(layout, sample) if layout.constraints else np.float64(1)
+        allowed = self._meets_constraint_entries(layout, sample) if layout.constraints else np.True_
         if any(prior.constrained for prior in layout.columns):
             for own, own_keys in layout.split(tuple(filter(self.__contains__, sample.keys())))[0]:
                 if own.constrained:
-                    allowed = allowed * own.allowed([sample[key] for key in own_keys])
+                    allowed = allowed & own.allowed([sample[key] for key in own_keys])
         return allowed
 
     def _meets_constraint_entries(self, layout: Layout, sample: Mapping[str, Any]) -> Any:
         with np.errstate(all="ignore"):  # as at a point outside the prior
             converted = self.conversion_function(self.with_derived(dict(sample)))
-        allowed = np.float64(1)
+        allowed = np.True_
         for key, constraint in layout.constraints.items():
             if key in converted:
-                allowed = allowed * constraint.prob(converted[key])
+                allowed = allowed & np.asarray(constraint.prob(converted[key]), bool)
             elif layout.varying.issubset(sample.keys()):
                 raise ValueError(
                     f"there is a Constraint on `{key}`, which is not a derived column, and which the dict's "
