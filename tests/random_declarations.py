@@ -196,6 +196,7 @@ def _in_python(text):
 class _Generator:
     def __init__(self, case, variant):
         self.shape, self.numbers = random.Random(f"{case}"), random.Random(f"{case} {variant}")
+        self.is_extreme = variant % 3 == 2
         self.statements, self.dimensions = [], {}
         self.reals = []  # the earlier values, each in its own units
         self.origin, self.unit = _FRAMES[0]
@@ -203,9 +204,10 @@ class _Generator:
 
     def number(self, kind):
         low, high = {"fraction": (0.1, 0.9), "positive": (0.3, 3), "p": (0.3, 3)}.get(kind, (-2, 2))
-        value = (
-            round(self.numbers.uniform(low, high), 2) + 0.003
-        )  # never 0, 1 or a half, which kernels spell out
+        value = self.numbers.uniform(low, high)
+        if self.is_extreme and kind == "positive":
+            value = 10 ** self.numbers.uniform(-1.5, 1.5)
+        value = round(value, 2) + 0.003  # never 0, 1 or a half, which kernels spell out
         return f"{value:.3f}" if value > 0 else f"({value:.3f})"
 
     def filled(self, form, depth):
@@ -269,7 +271,7 @@ def declaration(case, variant=0, unit=None):
     generator = _Generator(case, variant)
     shape, numbers = generator.shape, generator.numbers
     generator.define(shape.choice(["N({at}, {size})", "U({at1}, {at1} + {size})"]), 2)
-    for _ in range(2):
+    for _ in range(3):
         layout = shape.choice(["scalar"] * 5 + ["plate", "plate", "recurrence", "vector", "vector"])
         generator.define(*shape.choice(VECTORS if layout == "vector" else SCALARS), layout)
     generator.define("atan({real}) + {tame}", 0, shape.choice(["scalar", "plate"]))
@@ -279,7 +281,7 @@ def declaration(case, variant=0, unit=None):
     distance = numbers.choice([-1, 1]) * 10 ** numbers.choice([numbers.uniform(0, 3), numbers.uniform(3, 9)])
     unit, rng = unit or usual_unit, np.random.default_rng(numbers.getrandbits(32))
     t = rng.uniform(0.2, 1.9, 4).round(2) + 0.003
-    t[rng.choice(4, 2)] = 0
+    t[[shape.randrange(2), shape.randrange(4)]] = 0  # a zero can change the kernels
     data = {"unit": unit, "offset": unit * distance, "t": t, "grid": np.array([-1, 0.2, 0.5, 2])}
     data |= {"samples": rng.gamma(3, size=40).round(3), "pairs": rng.normal(size=(40, 2)).round(3)}
     return Declaration(generator.statements, requirements, data, generator.dimensions)

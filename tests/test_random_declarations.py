@@ -19,7 +19,8 @@ import priorjit as pj
 from priorjit.model.expressions import PYTHON_NAMES
 
 DRAWS, SEED = int(os.environ.get("PRIORJIT_TEST_DRAWS", 3)), int(os.environ.get("PRIORJIT_TEST_SEED", 0))
-VARIANTS, ROWS = 6, 11  # more rows than a vector has lanes
+VARIANTS, ROWS = 12, 11  # more rows than a vector has lanes
+METHODS = ["transform", "from_normal", "inverse", "logpdf", "grad_logpdf", "pullback"]
 EPS = np.finfo(float).eps
 ACCURACY = 1e-7  # ten times the loosest that is promised for a quantile
 
@@ -28,7 +29,7 @@ class Trial:
     """One declaration at some points, and what floats can resolve there."""
 
     def __init__(self, case, variant):
-        self.declared = declaration(case, variant)
+        self.declared, self.method = declaration(case, variant), METHODS[case % len(METHODS)]
         unit = self.declared.data["unit"]
         self.redeclared = declaration(case, variant, unit=2.0**-20 if unit > 1 else 2.0**20)
         self.rng = np.random.default_rng([case, variant])
@@ -126,7 +127,7 @@ class Trial:
     def require_close(self, what, got, expected, slack):
         got = np.asarray(got)
         self.require(
-            (got == expected) | (abs(got - expected) <= slack) | ~(slack < np.inf), what, got, expected
+            (got == expected) | (abs(got - expected) <= slack) | ~np.less(slack, np.inf), what, got, expected
         )
 
 
@@ -203,37 +204,39 @@ def gradient_matches_differences(trial, claimed=None):
     return sharp[:, 0] & checked
 
 
-def outcomes(trial):
-    """For each method of points: its arguments, its result on them as a batch, and the slack in that."""
-    x, free = trial.x, trial.x[:, trial.free]
+def batch_outcome(trial):
+    """The arguments of the trial's method, its result on them, and the slack in that.
+
+    A point has a kernel of its own to compile, so each structure tries one method.
+    """
+    free, weights = trial.x[:, trial.free], np.ones_like(trial.x) / trial.units
     blurred = np.where(trial.resolved, 1e-6 + 100 * blur(trial).sum(axis=1), np.inf)[:, None]
-    weights = np.ones_like(x) / trial.units
-    pulled = trial.prior.pullback(trial.u, weights)
     size = (trial.spread / trial.units).sum(axis=1)[:, None] / stats.norm.pdf(trial.z)
-    steepness = abs(trial.gradient) + 1 / trial.own_slopes
-    return {
-        "transform": ([trial.u], x, trial.slack),
-        "from_normal": ([trial.z], x, trial.slack),
-        "logpdf": ([free], trial.logpdf, trial.logpdf_slack),
-        "grad_logpdf": ([free], trial.gradient, blurred * steepness),
-        "pullback": ([trial.u, weights], pulled, blurred * size),
-    }
+    arguments, slack = {
+        "transform": ([trial.u], trial.slack),
+        "from_normal": ([trial.z], trial.slack),
+        "inverse": ([free], blurred * stats.norm.pdf(trial.z)),
+        "logpdf": ([free], trial.logpdf_slack),
+        "grad_logpdf": ([free], blurred * (abs(trial.gradient) + 1 / trial.own_slopes)),
+        "pullback": ([trial.u, weights], blurred * size),
+    }[trial.method]
+    rows = trial.resolved if trial.method == "inverse" else np.ones(ROWS, bool)
+    arguments = [np.ascontiguousarray(argument[rows]) for argument in arguments]
+    return arguments, getattr(trial.prior, trial.method)(*arguments), slack[rows]
 
 
 def points_agree_with_batches(trial):
-    for name, (arguments, expected, slack) in outcomes(trial).items():
-        found = [getattr(trial.prior, name)(*row) for row in zip(*arguments, strict=True)]
-        trial.require_close(f"{name} of a point", found, expected, slack)
+    arguments, expected, slack = batch_outcome(trial)
+    found = [getattr(trial.prior, trial.method)(*row) for row in zip(*arguments, strict=True)]
+    trial.require_close(f"{trial.method} of a point", np.reshape(found, expected.shape), expected, slack)
 
 
 def kernels_agree_with_batches(trial):
-    """Each kernel compiles anew for each prior, so one method is picked."""
-    name = trial.rng.choice(list(known := outcomes(trial)))
-    (arguments, expected, slack), kernels = known[name], trial.prior.kernels
+    (arguments, expected, slack), kernels, name = batch_outcome(trial), trial.prior.kernels, trial.method
     found = np.empty_like(expected)
-    getattr(kernels, f"{name}_batch")(*map(np.ascontiguousarray, arguments), found)
+    getattr(kernels, f"{name}_batch")(*arguments, found)
     trial.require_close(f"kernels.{name}_batch", found, expected, slack)
-    for k, row in enumerate(zip(*map(np.ascontiguousarray, arguments), strict=True)):
+    for k, row in enumerate(zip(*arguments, strict=True)):
         if name == "logpdf":
             found[k] = kernels.logpdf(*row)
         else:
