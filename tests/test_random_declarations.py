@@ -19,7 +19,7 @@ import priorjit as pj
 from priorjit.model.expressions import PYTHON_NAMES
 
 DRAWS, SEED = int(os.environ.get("PRIORJIT_TEST_DRAWS", 3)), int(os.environ.get("PRIORJIT_TEST_SEED", 0))
-VARIANTS, ROWS = 12, 11  # more rows than a vector has lanes
+VARIANTS, ROWS = 18, 11  # more rows than a vector has lanes
 METHODS = ["transform", "from_normal", "inverse", "logpdf", "grad_logpdf", "pullback"]
 EPS = np.finfo(float).eps
 ACCURACY = 1e-7  # ten times the loosest that is promised for a quantile
@@ -29,6 +29,7 @@ class Trial:
     """One declaration at some points, and what floats can resolve there."""
 
     def __init__(self, case, variant):
+        self.case, self.variant = case, variant
         self.declared, self.method = declaration(case, variant), METHODS[case % len(METHODS)]
         unit = self.declared.data["unit"]
         self.redeclared = declaration(case, variant, unit=2.0**-20 if unit > 1 else 2.0**20)
@@ -38,6 +39,9 @@ class Trial:
         self.free = [prior.names.index(name) for name in prior.free]
         self.u = special.ndtr(np.clip(self.rng.normal(0, 1.5, (ROWS, prior.ndim)), -5, 5))
         self.z = special.ndtri(self.u)
+
+    def __str__(self):
+        return f"Trial({self.case}, {self.variant})\n{self.declared}\ncolumns = {self.prior.names}"
 
     @cached_property
     def x(self):
@@ -118,9 +122,9 @@ class Trial:
     def require(self, holds, what, got, expected=None):
         if not np.all(holds):
             place = tuple(np.argwhere(~holds)[0].tolist())
-            right = "" if expected is None else f", not {np.broadcast_to(expected, holds.shape)[place]!r}"
+            right = "" if expected is None else f", not {np.broadcast_to(expected, holds.shape)[place]}"
             raise AssertionError(
-                f"{what}{list(place[1:])} is {got[place]!r}{right}, in {np.count_nonzero(~holds)} place(s)\n"
+                f"{what}{list(place[1:])} is {got[place]}{right}, in {np.count_nonzero(~holds)} place(s)\n"
                 f"u = {self.u[place[0]].tolist()}\nx = {self.x[place[0]].tolist()}"
             )
 
@@ -287,27 +291,34 @@ RELATIONS = [
 ONCE = [kernels_agree_with_batches, log_density_matches_differences]  # these compile for each set of numbers
 
 
-@pytest.mark.parametrize("case", range(1000 * SEED, 1000 * SEED + DRAWS))
-def test_relations(case):
-    reports = {}
+def trials_with_one_kernel(case):
+    """Some numbers need a check that others do not. Only the largest group is worth its compile time."""
+    groups = {}
     for variant in range(VARIANTS):
-        failures = {}
         try:
             trial = Trial(case, variant)
         except ValueError as error:
-            pytest.fail(f"{error}\n{declaration(case, variant)}", pytrace=False)
-        for relation in RELATIONS + ONCE * (variant == 0):
+            pytest.fail(f"Trial({case}, {variant})\n{declaration(case, variant)}\n{error}", pytrace=False)
+        groups.setdefault(trial.prior.source, []).append(trial)
+    return max(groups.values(), key=len)
+
+
+@pytest.mark.parametrize("case", range(1000 * SEED, 1000 * SEED + DRAWS))
+def test_relations(case):
+    trials, broken = trials_with_one_kernel(case), []
+    for trial in trials:
+        failures = {}
+        for relation in RELATIONS + ONCE * (trial is trials[0]):
             try:
                 with np.errstate(all="ignore"):
                     relation(trial)
             except (AssertionError, ValueError) as error:
-                if relation not in reports:
-                    reports[relation] = failures.setdefault(str(error), f"{relation.__name__}: {error}")
+                if relation.__name__ not in broken:
+                    failures.setdefault(str(error), relation.__name__)
+                    broken.append(relation.__name__)
         if failures:
-            print(
-                f"\nTrial({case}, {variant})", trial.declared, trial.prior.names, *failures.values(), sep="\n"
-            )
-    assert not [relation.__name__ for relation in reports]
+            print(f"\n{trial}", *(f"{name}: {error}" for error, name in failures.items()), sep="\n")
+    assert not broken
 
 
 def test_the_whole_language_is_drawn_and_compiles_alike_in_both_forms():
