@@ -25,7 +25,7 @@ def disagreements(function, points, scales, claimed, noise, floor):
     slopes = (16 * central[1:] - central[:-1]) / 15  # Richardson's extrapolation
     rounding = 4 * noise / spans[1:]
 
-    # A second difference falls 16 times with each step, but only 4 times across a kink, and not across a jump.
+    # A second difference falls 16 times a step, but only 4 times across a kink, and not at all across a jump.
     bends = abs(up + down - 2 * centre)
     smooth = bends[1:] <= bends[:-1] / 8 + 4 * noise
     changes = abs(np.diff(slopes, axis=0))

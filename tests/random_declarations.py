@@ -51,7 +51,8 @@ VALUES = {
 LAWS = {
     "line": """
         N({at}, {size}) | Normal(mu={at}, sigma={size}) | SplitNormal({at}, {size}, {size})
-        SkewNormal({at}, {size}, {tame}) | Cauchy({at}, {size}) | Laplace({at}, {size}) | Logistic({at}, {size})
+        SkewNormal({at}, {size}, {tame}) | Cauchy({at}, {size}) | Laplace({at}, {size})
+        Logistic({at}, {size})
         Gumbel({at}, {size} * 9) | StudentT(0.5 + {positive}, {at}, {size})
         FromPdf(v -> 1 / (1 + ((v - {at1}) / {size})^4), points=[{at1}])
         Mixture([{line}, {line}], weights=[{fraction}, {positive}])
@@ -61,7 +62,8 @@ LAWS = {
         Triangular({at1} - {size}, {at1}, {at1} + {size}) | Triangular({at1}, {at1}, {at1} + {size})
         TruncatedNormal({at}, {size}, {at1}, {at1} + {size}) | TruncatedNormal({at}, {size}, low={at})
         Truncated({line}, {at1}, {at1} + {size}) | Truncated({line}, high={at})
-        Mixture([{bounded}, {line}]) | Mixture([{bounded}, {bounded}, {line}], weights=[{p}, {datum}, {positive}])
+        Mixture([{bounded}, {line}])
+        Mixture([{bounded}, {bounded}, {line}], weights=[{p}, {datum}, {positive}])
         FromPdf(v -> 1 + {fraction} * sin((v - {at}) / {size1}), {origin} - {size1}, {origin} + {size1})
         FromPdf(v -> 1 / (1 + exp((v - {at1}) / {size1} * 20)), {at1} - {size1}, {at1} + {size1})
         FromPdf(v -> exp(-(v - {at1}) / {size}) + {datum}, {at1}, {at1} + {size})
@@ -87,14 +89,16 @@ LAWS = {
         Truncated(Beta({positive}, {positive}), {fraction} / 2, 0.7)
     """,
     "plain": """
-        {share} | {share} | Sine() | Sine({fraction}, 1 + 2 * {fraction}) | Cosine() | Cosine(-{fraction}, {fraction})
+        {share} | {share} | Sine() | Sine({fraction}, 1 + 2 * {fraction}) | Cosine()
+        Cosine(-{fraction}, {fraction})
         ChiSquared(0.5 + {positive}) | BetaPrime({positive}, 0.5 + {positive}) | VonMises({tame}, {positive})
         VonMises({tame}, {datum} * {positive}) | Truncated(VonMises({fraction}, {positive}), -{fraction}, 2)
     """,
     "whole": """
         Bernoulli({fraction}) | Bernoulli({datum} * {fraction} / 2) | DiscreteUniform(-2, ceil({positive}))
         Poisson({positive}) | Poisson({datum} * {positive}) | Binomial(ceil(3 * {positive}), {fraction})
-        Categorical([{fraction1} / 2, 1 - {fraction1}, {fraction1} / 2]) | Truncated(Poisson({positive}), 1, 9)
+        Categorical([{fraction1} / 2, 1 - {fraction1}, {fraction1} / 2])
+        Truncated(Poisson({positive}), 1, 9)
         Categorical([0.2, 0, 0.8], values=[-1, 0.5, 4]) | Mixture([0, Poisson({positive})], [{p}, {fraction}])
     """,
     "spiked": """
@@ -103,9 +107,11 @@ LAWS = {
     """,
     # Operations that can be undone, and some that cannot. These are in plain numbers.
     "changed": """
-        log({half}) | log10({ranged}) | log2({half}) | log1p({half}) | sqrt({half}) | {half}^{p} | 1 / {ranged}
+        log({half}) | log10({ranged}) | log2({half}) | log1p({half}) | sqrt({half}) | {half}^{p}
+        1 / {ranged}
         exp({share} * {positive} / 9) | 10^U({n} - 3, {positive} / 9 + 2) | expm1({share}) | sinh({share})
-        asinh({line}) | atan({line}) | tanh({share}) | erf({share}) | erfc({share}) | asin({share}) | acos({share})
+        asinh({line}) | atan({line}) | tanh({share}) | erf({share}) | erfc({share}) | asin({share})
+        acos({share})
         atanh({share} * 0.9) | acosh(1 + {half}) | cosh({share}) | cos(Sine()) | sin(Cosine()) | tan({share})
         {bounded}^3 | abs(-{half}) | {p}^{share} | {tame} - {line} / {positive} | {positive} / (1 + {half})
         exp(atan({spiked})) | {line}^2 | {line} + {share} | N({line}, {positive}) | t[DiscreteUniform(0, 3)]
@@ -131,7 +137,8 @@ VECTORS = [
     ("Empirical({origin} + {unit} * pairs)", 2),
 ]
 _SHORTHANDS = {
-    "covariance": "[[{size1}^2, {fraction1} * {size1} * {size2}], [{fraction1} * {size1} * {size2}, {size2}^2]]",
+    "covariance": "[[{size1}^2, {fraction1} * {size1} * {size2}], "
+    "[{fraction1} * {size1} * {size2}, {size2}^2]]",
     "tame_power": "2 * {fraction} - 0.5",
     "spiked_plain": "Mixture([0, N({tame}, {positive})], weights=[{p}, {p}])",
 }
