@@ -42,7 +42,8 @@ class Prior:
 
     def __init__(self, declaration: Declaration) -> None:
         with np.errstate(all="ignore"):
-            model = build(declaration.trees(), declaration.data, declaration.folder, declaration.stored)
+            sources = declaration.trees(), declaration.data, declaration.folder, declaration.stored
+            model = build(*sources, declaration.strict)
             model = model if declaration.constrained else replace(model, requirements=[])
             self._begin(replace(declaration, data=model.used_data), Compiled(model, tabulated_laws(model)))
 
@@ -93,7 +94,7 @@ class Prior:
         shape = self._transform(u).shape[:-1]  # which checks u, and names the row at fault
         if not count:
             return np.empty((*shape, 0, 0))
-        points = np.asarray(checked_rows("u", u, self.free, self.ndim), float).reshape(-1, self.ndim)
+        points = np.asarray(checked_rows("u", u, self.free, self.free), float).reshape(-1, self.ndim)
         if not shape and count * count <= VALUES_AT_ONCE:
             return self._pullback(points.repeat(count, 0), self._identity)
         out = np.empty((len(points) * count, self.ndim))
@@ -123,7 +124,7 @@ class Prior:
     def allowed(self, x: ArrayLike) -> Any:
         """Whether the constraints hold, for the free columns or for all columns."""
         if not self.constrained:
-            return np.ones(checked_rows("x", x, self.free, len(self.names)).shape[:-1], bool)[()]
+            return np.ones(checked_rows("x", x, self.free, self.names).shape[:-1], bool)[()]
         return (self.compiled.caller("allowed")(x, strict=False)[..., 0] > 0)[()]
 
     @property

@@ -14,12 +14,6 @@ QUANTILES = json.loads((FOLDER / "quantiles.json").read_text())
 CASES = json.loads((FOLDER / "reported_cases.json").read_text())
 POINTS = max(len(entry["points"]) for entry in QUANTILES)
 
-# The table gives one x, 9.9e-31, for both u = 1e-200 and u = 1e-40 of the half t distribution, which
-# cannot be. So close to the bound the quantile is u over the density there, 4 / (pi sqrt(3) sigma).
-for point in next(e for e in QUANTILES if e["prior"].startswith("Truncated(StudentT"))["points"][:2]:
-    point["x"] = point["u"] * np.pi * np.sqrt(3) * 2.5 / 4
-    point["tolerance"] = 1e-12 * point["x"]
-
 
 def table(entries, key):
     """One column for each distribution, padded with its last point."""

@@ -10,13 +10,15 @@ import sympy as sp
 from priorjit.codegen.jobs import Job
 from priorjit.codegen.lowering import Helpers, bare, hoisting
 from priorjit.derive import functions as fn
+from priorjit.derive.derivatives import derivative, pulled_back
 from priorjit.derive.functions import Expr
-from priorjit.derive.operators import TABLE
-from priorjit.derive.rules import VALUE, Rule, rule_for
-from priorjit.derive.trees import derivative, free_symbols
+from priorjit.derive.operators import TABLE, log_integral, log_sum_over
+from priorjit.derive.rule import VALUE, Rule
+from priorjit.derive.rules import rule_for
+from priorjit.derive.trees import free_symbols
 
 _ADJOINT = sp.Symbol("adjoint", real=True)
-_COSTS = {"solve_tail": 100, "search_tail": 30, "log_integral": 1000, "mean_under": 1000}
+_COSTS = {"solve_tail": 100, "search_tail": 30, "log_integral": 1000, "mean_under": 1000, "sum_over": 1000}
 _COSTS |= {function.__name__: 30 for function in fn.LOG_TAILS}
 
 
@@ -31,6 +33,7 @@ class Block(NamedTuple):
     reverse: list[str]
     prepare: list[str]
     cost: int  # roughly, against a plain step
+    may_fail: bool = False  # to give a density, at a point that may have one
 
     def lines(self, backward: bool, slots: Sequence[Any], record: Sequence[Any]) -> list[str]:
         return [
@@ -51,23 +54,37 @@ _DOT = Block(
     prepare=["return operands"],
     cost=1,
 )
+# A derived column as the caller gave it, or NaN if the rows hold only the free columns.
+_GIVEN = Block(
+    stride=3,
+    forward=[
+        "values[{slots[0]}] = zero + nan",
+        "if width > table[{record[2]}]:",
+        "    start = advanced(pointer(given), row * width + int(table[{record[1]}]))",
+        "    values[{slots[0]}] = load_column(zero, start, width, rows - row)",
+    ],
+    reverse=[],
+    prepare=["return operands"],
+    cost=1,
+)
 
 
 def _reverse_targets(rule: Rule, reads: list[Expr]) -> list[tuple[str, Expr]]:
     targets = []
     for position, read in enumerate(reads):
         change = derivative(rule.term, read) if rule.term is not None else sp.S.Zero
-        if rule.value is not None:
-            slope = rule.slope(read) if rule.slope else derivative(rule.value, read)
-            change += _ADJOINT * slope if not free_symbols(slope) else fn.times(_ADJOINT, slope)
+        if rule.slope:
+            change += fn.chain(_ADJOINT, rule.slope(read))
+        elif rule.value is not None:
+            change += pulled_back(rule.value, read, _ADJOINT)
         if change != 0:
             targets.append((f"adjoints[{{slots[{position + 1}]}}] +", change))
     return targets
 
 
 def block(shape: Any, job: Job, helpers: Helpers) -> Block:
-    if shape[0] == "dot":
-        return _DOT
+    if shape[0] in ("dot", "given"):
+        return _DOT if shape[0] == "dot" else _GIVEN
     varies = shape[2]
     operands = [sp.Symbol(f"{'x' if v else 'a'}{k}", real=True) for k, v in enumerate(varies)]
     reads = [operand for operand, v in zip(operands, varies, strict=True) if v]
@@ -104,14 +121,17 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
     results = [("value", rule.value)] * (rule.value is not None) + [("total +", rule.term)] * (
         rule.term is not None
     )
-    checked = rule.valid != sp.true
+    checked, may_fail = rule.valid != sp.true, rule.sound != sp.true
+    results += [("sound", rule.sound)] * may_fail
     forward = lines(results, [("valid", rule.valid)] * checked)
     forward += ["values[{slots[0]}] = value"] * (rule.value is not None)
     forward += ["fault = where(valid, fault, minimum(fault, {record[0]}))"] * checked
+    forward += ["failure = where(sound, failure, {record[0]})"] * may_fail
     reverse = lines(_reverse_targets(rule, reads)) if job.has_reverse else []
-    cost = max(
-        (cost for name, cost in _COSTS.items() for line in forward + reverse if name in line), default=1
-    )
-    return Block(
-        1 + len(reads) + len(numbers), forward, reverse, helpers.body(given, sp.Tuple(*numbers)), cost
-    )
+    # A solver multiplies the cost of what it solves for.
+    text = "\n".join(forward + reverse)
+    cost = max((cost for name, cost in _COSTS.items() if name in text), default=1)
+    if "solve_tail" in text and (rule.value is not None and bare(rule.value).has(log_integral, log_sum_over)):
+        cost = 10_000
+    prepare = helpers.body(given, sp.Tuple(*numbers))
+    return Block(1 + len(reads) + len(numbers), forward, reverse, prepare, cost, may_fail)

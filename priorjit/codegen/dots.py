@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.model.cells import Cell, Plan
 from priorjit.model.laws import Table
-from priorjit.model.plans import Cell, Plan
 from priorjit.numerics.records import RECORD
 
 _SHORTEST = 8  # terms

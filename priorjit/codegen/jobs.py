@@ -7,7 +7,8 @@ from typing import NamedTuple
 # The whole numbers that open a table. The log density's constant follows them.
 HEADER = ("runs", "first_run", "slots", "inputs", "outputs", "columns", "free")
 HEADER_SIZE = 8
-WRONG_SHAPE, BAD_INPUT = -1, 1  # statuses; any other but 0 is the position of the step that failed
+# Statuses. Any other but 0 is the position of the step that failed.
+WRONG_SHAPE, BAD_INPUT, NO_GRADIENT = -1, 1, 2
 
 
 class Job(NamedTuple):

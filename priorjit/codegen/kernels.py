@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from priorjit.codegen.blocks import block
-from priorjit.codegen.jobs import BAD_INPUT, HEADER, WRONG_SHAPE, Job
+from priorjit.codegen.jobs import BAD_INPUT, HEADER, NO_GRADIENT, WRONG_SHAPE, Job
 from priorjit.codegen.lowering import Helpers
 from priorjit.codegen.printer import imports, indented
 from priorjit.codegen.schedule import Wiring
@@ -36,7 +36,7 @@ Walk = Looped | Unrolled
 def _reading(job: Job, walk: Walk) -> list[str]:
     lines = [*walk.loading(), "fault = zero + inf"]
     if job.reads == "columns":
-        return lines + [f"total = zero + table[{len(HEADER)}]"] * job.has_density
+        return lines + [f"total, failure = zero + table[{len(HEADER)}], zero + inf"] * job.has_density
     if job.reads == "from_cube":
         gathering, sound = "seen = with_coordinate(seen, values[{k}])", "all_in_cube(seen)"
     else:
@@ -58,28 +58,48 @@ def _results(job: Job, walk: Walk) -> tuple[str, Size]:
     )
 
 
+def _reported(position: str, spoiling: list[str]) -> list[str]:
+    """Sets the status if any row's `position` is finite."""
+    return [
+        f"if any_lane({position} < inf):",
+        *indented([f"status = int(lane_least({position}))", *spoiling]),
+    ]
+
+
+def _backward(job: Job, walk: Walk) -> list[str]:
+    """The reverse pass, after which `seen` is NaN if any of the gradient is."""
+    lines = each(walk.slots, "adjoints[{k}] = zero")
+    if job.gives == "pullback":
+        lines.append(moved("load", f"advanced(adjoints, {walk.inputs})", "weights", walk.outputs))
+    lines += walk.steps(backward=True)
+    if job.gives == "gradient":
+        lines += each(walk.inputs, "result[{k}] = where(total > -inf, result[{k}], 0.0)")
+    return [*lines, "seen = zero", *each(walk.inputs, "seen += abs(result[{k}])")]
+
+
 def _writing(job: Job, walk: Walk) -> list[str]:
-    lines, count = [], _results(job, walk)[1]
+    count = _results(job, walk)[1]
     store = moved("store", "result", "out", count)
+    lines, trouble = [], "fault"
     if job.screened:
         lines.append(f"fault = where((result[{count} - 1] == 0.0) & (fault != {BAD_INPUT}.0), inf, fault)")
     if job.has_density:
+        # A fault is a point off the support. A failure is a point on it for which there is no answer.
         lines.append("total = where((fault < inf) | (total != total), -inf, total)")
-    if job.gives == "density":
-        return [*lines, "if lanes > 1:", "    result[0] = total", f"    {store}"]
+        if may_fail := any(one.may_fail for one in walk.blocks):
+            lines.append("failure = where(total > -inf, failure, inf)")
+            lines += _reported("failure", ["total = where(failure < inf, nan, total)"])
+        if job.gives == "density":
+            return [*lines, "if lanes > 1:", "    result[0] = total", f"    {store}"]
+        trouble = "failure" if may_fail else ""
     if job.has_reverse:
-        lines += each(walk.slots, "adjoints[{k}] = zero")
-        if job.gives == "pullback":
-            lines.append(moved("load", f"advanced(adjoints, {walk.inputs})", "weights", walk.outputs))
-        lines += walk.steps(backward=True)
-    if job.gives == "gradient":
-        cleaned = "result[{k}] = where((total > -inf) & (result[{k}] <= inf), result[{k}], 0.0)"
-        return [*lines, *each(count, cleaned), store]
-    spoiled = [
-        "status = int(lane_least(fault))",
-        *each(count, "result[{k}] = where(fault < inf, nan, result[{k}])"),
-    ]
-    return [*lines, "if any_lane(fault < inf):", *indented(spoiled), store]
+        lines += _backward(job, walk)
+        lines += ["if any_lane(seen != seen):", f"    status, total = {NO_GRADIENT}, zero + nan"]
+    if trouble:
+        lines += _reported(
+            trouble, each(count, f"result[{{k}}] = where({trouble} < inf, nan, result[{{k}}])")
+        )
+    return [*lines, store]
 
 
 def _run(job: Job, walk: Walk) -> list[str]:

@@ -9,7 +9,9 @@ import sympy as sp
 
 from priorjit.codegen.lowering import Helpers, hoisting
 from priorjit.codegen.printer import imports, indented
-from priorjit.derive.laws import argument_count, standard_formulas
+from priorjit.derive.laws import standard_formulas
+from priorjit.derive.operators import next_point, sign_changes
+from priorjit.model.laws import argument_count
 
 
 def _is_costly(quantile: Any, arguments: Any) -> bool:
@@ -25,14 +27,25 @@ def _is_costly(quantile: Any, arguments: Any) -> bool:
 
 
 def law_source(key: Any, part: str) -> str:
-    """For `part` "density", the log density as written. For "quantile", what tabulating that needs."""
+    """For `part` "density", the log density as written. For "quantile", what tabulating that needs.
+
+    For "guide", the law's rough centre and spread and its log tail.
+    """
     arguments = sp.symbols(f"a:{argument_count(key)}", real=True)
     x, side, p, q = sp.symbols("x side p q", real=True)
     law = standard_formulas(key, arguments, normalise=part != "density")
     functions = {"bounds": ("", sp.Tuple(law.low, law.high))}
     if part == "density":
         functions |= {"log_density": ("x, ", law.log_density(x)), "rise": ("", law.rise)}
-        functions["points"] = "", sp.Tuple(law.centre, *law.points)
+        scans, listed = sp.sift(law.points, lambda point: isinstance(point, sign_changes), binary=True)
+        functions["points"] = "", sp.Tuple(law.centre, *listed)
+        functions["change_after"] = "x, ", next_point(x, scans)
+    elif part == "guide":
+        law = law.placed()
+        functions |= {
+            "bulk": ("", sp.Tuple(law.centre, law.spread)),
+            "log_tail": ("x, side, ", law.log_tail(x, side)),
+        }
     elif not law.direct or _is_costly(law.direct(p, q), arguments):
         functions["quantile"] = "p, q, ", law.quantile(p, q)
         functions |= {"log_tail": ("x, side, ", law.log_tail(x, side))} if law.whole else {}

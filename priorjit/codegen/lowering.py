@@ -9,7 +9,7 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from priorjit.codegen.printer import assignments, indented, temporaries
-from priorjit.derive.operators import Annotated, Operator
+from priorjit.derive.operators import Annotated, Operator, rarely
 from priorjit.derive.trees import Expr, free_symbols, rebuilt, remembered, substituted
 
 
@@ -54,10 +54,16 @@ class Helpers:
             return rebuilt(expr, [self.lowered(part) for part in expr.args])
         functions = expr.args[0].args if isinstance(expr.args[0], sp.Tuple) else expr.args[:1]
         operands: dict[Expr, Expr] = {}
-        rewrite = hoisting(
-            free_symbols(expr.args[0]),
-            lambda part: operands.setdefault(part, sp.Symbol(f"given{len(operands)}", real=True)),
-        )
+
+        def name(part: Expr) -> Expr:
+            return operands.setdefault(part, sp.Symbol(f"given{len(operands)}", real=True))
+
+        symbols = free_symbols(expr.args[0])
+        rewrite = hoisting(symbols, name)
+        if isinstance(expr, rarely):  # nothing of it is to be computed before it is needed
+            rewrite = functools.partial(
+                substituted, replacements={s: name(s) for s in sorted(symbols, key=str)}
+            )
         x = sp.Symbol("x", real=True)
         bodies = [substituted(rewrite(function.expr), {function.variables[0]: x}) for function in functions]
         names = [sp.Symbol(self._define(body, list(operands.values()))) for body in bodies]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from priorjit.codegen.dots import with_dots
 from priorjit.codegen.jobs import HEADER_SIZE
+from priorjit.model.cells import Cell, Plan
 from priorjit.model.graph import is_literal_power
-from priorjit.model.plans import Cell, Plan
 
 _LARGEST_STEP = 12  # operations
 _MOST_SHAPES = 40  # of arithmetic; past this each operation is a step, which bounds the time to compile

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,14 +9,20 @@ from typing import Any
 import sympy as sp
 
 from priorjit.derive import functions as fn
+from priorjit.derive import operators as op
 from priorjit.derive.expressions import number, of_shape
 from priorjit.derive.formulas import Formulas, clipped, integrated
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q, in_both_tails, solutions
 from priorjit.derive.stable import log_size, stabilised
+from priorjit.derive.turning import turning_points
 from priorjit.numerics.quadrature import FARTHEST
 
-_MOST_TERMS, _MOST_POINTS, _SMALL = 8, 12, 40
+_MOST_TERMS, _SMALL = 8, 40
+_SETTLED, _ROUNDING = (
+    1e-5,
+    1e-10,
+)  # shares of the integral: its error at most, and a negative part that is noise
 
 
 def _antiderivative(density: Expr, v: Expr) -> Expr | None:
@@ -48,25 +52,21 @@ def _slope(cdf: Expr, v: Expr) -> Expr:
     return sp.powsimp(sp.factor_terms(slope), combine="exp")
 
 
-def _turning_points(body: Expr, v: Expr) -> list[Expr]:
-    """Where a term such as v - mu or log(v / mu) is 0: the likely peaks, poles and kinks."""
-    parts = [part.lhs - part.rhs if part.is_Relational else part for part in sp.preorder_traversal(body)]
-    terms = [e for e in dict.fromkeys(parts) if (e.is_Add or isinstance(e, sp.log)) and e.has(v)]
-    lines, curves = sp.sift(terms, lambda e: bool(e.is_polynomial(v)) and not e.diff(v).has(v), binary=True)
-    points = [-line.subs(v, 0) / line.diff(v) for line in lines if line.diff(v) != 0]
-    for curve in curves:
-        with contextlib.suppress(TypeError, ValueError):  # SymPy refuses to compare what is not real
-            roots = itertools.islice(solutions(curve, v, sp.S.Zero), 2)
-            points += [root for root in roots if _may_be_real(root)]
-    return list(dict.fromkeys(points))[:_MOST_POINTS]
-
-
-def _may_be_real(root: Expr) -> bool:
-    return all(part.is_real for part in sp.preorder_traversal(root) if part.is_Atom or part.is_number)
+def _keeps_its_sign(height: Expr, v: Expr) -> bool:
+    """Whether each factor does, or changes sign only across a pole, which makes the density improper."""
+    factors = [factor for factor in sp.Mul.make_args(height) if factor.has(v)]
+    odd_powers = [f for f in factors if f.is_Pow and f.exp.is_odd and f.exp > 0]
+    return not odd_powers and all(f.is_Pow or f.is_nonnegative for f in factors)
 
 
 def custom(
-    is_cdf: bool, shape: Any, low: Expr, high: Expr, points: Sequence[Expr], values: Sequence[Expr]
+    is_cdf: bool,
+    shape: Any,
+    low: Expr,
+    high: Expr,
+    points: Sequence[Expr],
+    values: Sequence[Expr],
+    checked: bool,
 ) -> Formulas:
     """Not yet normalised, so that a table can take over that job. `values` follow the variable in `shape`."""
     v = sp.Dummy("v", real=True)
@@ -93,23 +93,23 @@ def custom(
             return NAN, NAN
         return in_both_tails(root.xreplace({level: Q * at(low) + P * at(high)})).xreplace({P: p, Q: q}), NAN
 
-    centre = fn.where(high - low < INF, low / 2 + high / 2, clipped(sp.S.Zero, low + 1, high - 1))
-    spread = fn.where(high - low < INF, (high - low) / 4, 1)
+    spread = op.bulk_distance(sp.Lambda(v, log_height), low, high)
+    centre = fn.where(high - low < INF, low / 2 + high / 2, clipped(sp.S.Zero, low + spread, high - spread))
+    marks = (*points, sp.S.Zero, *turning_points(body, v, sp.Tuple(low, high, spread)))
     law = Formulas(
         low, high, closed_tail, lambda x: log_height.xreplace({v: x}), centre=centre, spread=spread
     )
-    law = replace(
-        law,
-        points=(*points, sp.S.Zero, *_turning_points(body, v)),
-        rise=at(high) - at(low) if is_cdf else NAN,
-    )
-    if primitive is None:
-        return replace(law, tail=integrated(law))
-    return replace(law, tail=integrated(law, closed_tail), guess=guess)
+    law = replace(law, points=marks, rise=at(high) - at(low) if is_cdf else NAN)
+    known = None if primitive is None else closed_tail
+    total = integrated(law, known, tolerance=_SETTLED)(high, sp.S.NegativeOne)
+    if checked and known and not _keeps_its_sign(height, v):  # a quadrature would notice by itself
+        negative = op.negative_share(sp.Lambda(v, stabilised(height)), low, high, spread)
+        total = fn.where(negative > _ROUNDING, NAN, total)
+    return replace(law, tail=integrated(law, known), total=total, guess=guess if known else None)
 
 
 def normalised(law: Formulas) -> Formulas:
-    total = law.tail(law.high, sp.S.NegativeOne)
+    total = op.normaliser(law.total, law.total)
     return replace(
         law,
         tail=lambda x, side: law.tail(x, side) - total,

@@ -30,8 +30,6 @@ _SPECIAL: dict[str, Callable[..., Expr]] = {
     "abs": fn.absolute,
     "min": fn.minimum,
     "max": fn.maximum,
-    "log10": lambda x: sp.log(x) / sp.log(10),
-    "log2": lambda x: sp.log(x) / sp.log(2),
     "lgamma": sp.loggamma,
     "latent": latent,
 }
@@ -59,6 +57,8 @@ def of_shape(shape: Any, arguments: Sequence[Expr], as_written: bool = False) ->
     if not isinstance(shape, tuple):
         return arguments[shape] if isinstance(shape, int) else sp.Rational(shape)
     operands = [of_shape(part, arguments, as_written) for part in shape[1:]]
+    if shape[0] in ("log2", "log10") and not as_written:
+        return getattr(fn, shape[0]).definition(number(operands[0]))
     if as_written:
         operands = [
             fn.grouped(v) if isinstance(v, sp.Add | sp.Mul | sp.Pow | sp.log | sp.exp) else v

@@ -51,10 +51,14 @@ class Formulas:
     guess: Formula | None = None  # (p, q): where the solver starts, and a bound on the error of that, or NaN
     centre: Expr = sp.S.Zero
     spread: Expr = sp.S.One
+    finest: Expr = sp.oo  # the width of the narrowest peak, if there are several
     atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
     whole: bool = False
     points: tuple[Expr, ...] = ()  # where the density may peak or have a kink
     rise: Expr = NAN  # of a user's CDF, from one bound to the other
+    total: Expr = sp.S.Zero  # the log of a user's density's integral, until it is normalised
+    underflows: Expr = sp.false  # whether `direct` has lost the tail that it starts from
+    about: Callable[[Expr], Formulas] | None = None  # see `_about`
     location: Expr = sp.S.Zero
     scale: Expr = sp.S.One
 
@@ -81,26 +85,40 @@ class Formulas:
             return self.log_mass(x) if self.mass else self.log_density(x)
         return fn.where(self.log_mass(x) > -INF, self.log_mass(x), self.log_density(x))
 
+    def _equation(self, side: Expr) -> Expr:
+        x = sp.Dummy(real=True)
+        return sp.Lambda(x, sp.Tuple(self.tail(x, side), self.density(x) if self.density else NAN))
+
+    def _limits(self) -> Expr:
+        low, high = self.low, self.high
+        if self.mass and not self.whole:
+            # The solver stays strictly inside its bounds, and a point mass may lie on one or far from both.
+            low = low if low.is_infinite else fn.just_below(low)
+            high = high if high.is_infinite else fn.just_above(high)
+        return sp.Tuple(low, high, self.centre, self.spread, self.finest)
+
     def implicit(self, value: Expr, p: Expr, q: Expr) -> Expr:
         """A quantile that was found numerically, with the derivatives that its equation implies."""
-        x, side = sp.Dummy(real=True), fn.where(p < q, -1, 1)
-        return op.quantile_at(value, sp.Lambda(x, sp.Tuple(self.tail(x, side), self.density(x))), p, side)  # type: ignore[misc]
+        side = fn.where(p < q, -1, 1)
+        return op.quantile_at(value, self._equation(side), p, side)
 
     def _solved(self, p: Expr, q: Expr, skipped: Expr) -> Expr:
-        x, side = sp.Dummy(real=True), fn.where(p < q, -1, 1)
-        law = sp.Lambda(x, sp.Tuple(self.tail(x, side), self.density(x) if self.density else NAN))
-        limits = self.low, self.high, self.centre, self.spread
+        side = fn.where(p < q, -1, 1)
         if self.whole:
-            return op.search_tail(law, p, q, *limits)
+            return self.quantile_of_log(sp.log(fn.minimum(p, q)), side, NAN)
         if self.mass:
-            # The solver stays strictly inside its bounds, and a point mass may lie on one or far from both.
-            ends = ((fn.just_below, self.low), (fn.just_above, self.high))
-            limits = (*(end if end.is_infinite else move(end) for move, end in ends), *limits[2:])  # type: ignore[assignment]
             p, q = fn.maximum(p, 1e-300), fn.maximum(q, 1e-300)
-        value = op.solve_tail(
-            law, fn.where(skipped, NAN, p), q, *limits, *(self.guess(p, q) if self.guess else (NAN, NAN))
-        )
+        guess = self.guess(p, q) if self.guess else (NAN, NAN)
+        value = op.solve_tail(self._equation(side), fn.where(skipped, NAN, p), q, self._limits(), *guess)
         return self.implicit(value, p, q) if self.density else value
+
+    def quantile_of_log(self, log_mass: Expr, side: Expr, start: Expr) -> Expr:
+        """The quantile with this log mass on one side of it, searched for from `start`."""
+        equation = self._equation(side)
+        if self.whole:
+            return op.search_tail(equation, log_mass, side, self._limits())
+        value = op.solve_log_tail(equation, log_mass, side, self._limits(), start)
+        return op.quantile_at_log(value, equation, log_mass, side) if self.density else value
 
     def quantile(self, p: Expr, q: Expr) -> Expr:
         hits = []
@@ -120,18 +138,24 @@ class Formulas:
         def moved(z: Expr) -> Expr:
             return z if z.is_infinite else location + scale * z
 
+        def standardised(x: Expr) -> Expr:
+            return fn.grouped(fn.grouped(x - location) / scale)  # or SymPy would square each on its own
+
         return Formulas(
             moved(self.low),
             moved(self.high),
             tail=lambda x, side: self.tail(fn.times(x - location, 1 / scale), side),
-            density=lambda x: self.density(fn.grouped(x - location) / scale) - sp.log(scale),  # type: ignore[misc]
+            density=lambda x: self.density(standardised(x)) - sp.log(scale),  # type: ignore[misc]
             direct=lambda p, q: moved(self.quantile(p, q)),
             centre=moved(self.centre),
             spread=scale * self.spread,
+            points=tuple(map(moved, self.points)),
         )
 
 
-def integrated(law: Formulas, known: Formula | None = None, always: bool = False) -> Formula:
+def integrated(
+    law: Formulas, known: Formula | None = None, always: bool = False, tolerance: Expr = sp.oo
+) -> Formula:
     """The tail as an integral of the density. `known(x, side)` is faster: `always`, or where not NaN."""
 
     def tail(x: Expr, side: Expr) -> Expr:
@@ -140,7 +164,8 @@ def integrated(law: Formulas, known: Formula | None = None, always: bool = False
         bounds = fn.where(side < 0, law.low, x), fn.where(side < 0, x, law.high)
         value = known(x, side) if known else NAN
         if not always:
-            value = op.log_integral(op.integrand(v, density, sp.S.Zero, marks), *bounds, law.spread, value)
+            integrand = op.integrand(v, density, sp.S.Zero, marks)
+            value = op.log_integral(integrand, *bounds, law.spread, value, tolerance)
         return op.integral_of(value, sp.Lambda(v, density), *bounds, marks, law.spread)
 
     return tail
@@ -185,6 +210,24 @@ def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None
     return [x, side, *shapes], stabilised(tail), density, quantile
 
 
+def _about(law: Formulas, anchor: Expr) -> Formulas:
+    """A normal law on the side of `anchor` away from its mean, scaled up so that its density there is 1/√2π.
+
+    A window far from the mean then needs no difference of two huge logs, nor of their derivatives.
+    """
+    a, t, side = sp.Dummy(real=True), sp.Dummy(real=True), sp.Dummy(real=True)
+    drop = sp.factor(law.density(a + t) - law.density(a))  # type: ignore[misc]
+    (score,) = law.tail(a + t, side).args
+    tail = fn.scaled_log_ndtr(score) + fn.where(score < 0, drop, 0)
+    offset = fn.grouped(fn.times(anchor - law.location, 1 / law.scale))
+    return replace(
+        law,
+        location=anchor,
+        density=lambda x: substituted(drop, {a: offset, t: x}) + law.density(0),  # type: ignore[misc]
+        tail=lambda x, which: substituted(tail, {a: offset, t: x, side: which}),
+    ).placed()
+
+
 def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     (x, side, *stand_ins), tail, density, quantile = _derived(family)
     location, scale, shapes = family.split(arguments)
@@ -200,6 +243,8 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     law = (
         replace(law, mass=formula(density, x)) if family.whole else replace(law, density=formula(density, x))
     )
+    if isinstance(tail, fn.log_ndtr) and density.is_polynomial(x):
+        law = replace(law, about=functools.partial(_about, replace(law, direct=formula(quantile, P, Q))))
     if quantile is not None:
         return replace(law, direct=formula(quantile, P, Q))
     if family.whole:

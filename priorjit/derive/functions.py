@@ -33,6 +33,11 @@ class Defined(sp.Function):
 def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
     stand_ins = [sp.Dummy(real=True) for _ in range(count)]
     itself, meaning, by = function(*stand_ins), function.definition(*stand_ins), stand_ins[position]
+    if function is log_ndtr:
+        # The Gaussian factors of Φ' and Φ cancel on paper, where in floats they would cost digits.
+        # It is mirrored for that, since SymPy writes erfc(-y) as 2 - erfc(y).
+        mirrored = meaning.subs(by, -by).diff(by).replace(sp.erfc, lambda y: erfcx(y) * sp.exp(-(y**2)))
+        return stand_ins, -sp.powsimp(mirrored).subs(by, -by)
     if isinstance(meaning, sp.log) and meaning.args[0].has(sp.Function):
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
         return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
@@ -42,6 +47,11 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
     for root in meaning.atoms(sp.erfinv):
         slope = slope.subs(root, itself * root / meaning)
     return stand_ins, sp.factor(slope) if meaning.is_rational_function() else slope.subs(meaning, itself)
+
+
+def without_cancellation(slope: Expr) -> Expr:
+    """One operation's derivative, with powers joined and 1 - tanh² as 1 / cosh²."""
+    return sp.trigsimp(slope) if slope.has(sp.tanh) else sp.powsimp(slope, combine="exp")
 
 
 def defined(
@@ -93,6 +103,17 @@ class times(sp.Function):
         return True
 
 
+class chain(sp.Function):
+    """A product of two slopes, which is 0 if either is, whatever the other."""
+
+    @classmethod
+    def eval(cls, outer: Expr, inner: Expr) -> Expr:
+        return outer * inner if outer.is_number or inner.is_number else None
+
+    def _eval_is_extended_real(self) -> bool:
+        return True
+
+
 oo = sp.oo
 grouped = defined("grouped", lambda x: x)  # brackets that SymPy may not reorder a sum across
 exponential = defined(
@@ -124,12 +145,15 @@ def _mix_changed(mix: Expr, change: Callable[[Expr], Expr]) -> Expr:
             pair, slope = _slope(log_mix, 2, position % 2)
             slope = slope.replace(sp.exp, exponential).xreplace({log_mix(*pair): (whole := sp.Dummy())})
             operands = dict(zip(pair, mix.args[position - position % 2 :], strict=False))
-            terms.append(substituted(slope, operands | {whole: mix}) * speed)
+            factors = [substituted(f, operands | {whole: mix}) for f in sp.Mul.make_args(slope)]
+            terms.append(functools.reduce(chain, factors, speed))
     return sp.Add(*terms)
 
 
 log_mix.changed = _mix_changed
 scaled_exp = defined("scaled_exp", lambda factor, x: factor * sp.exp(x))
+log2 = defined("log2", lambda x: sp.log(x) / sp.log(2))
+log10 = defined("log10", lambda x: sp.log(x) / sp.log(10))
 hypot = defined("hypot", lambda x, y: sp.sqrt(x**2 + y**2))
 arccot = defined("arccot", lambda x: sp.atan2(1, x))
 just_above, just_below = defined("just_above", lambda x: x), defined("just_below", lambda x: x)
@@ -143,6 +167,17 @@ floor.fdiff = ceil.fdiff = sign.fdiff = lambda self, argindex=1: sp.S.Zero  # fl
 ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2, {(0,): sp.S.Half})
 log_ndtr = defined("log_ndtr", lambda z: sp.log(ndtr.definition(z)), {(oo,): 0, (-oo,): -oo})
 erfcx = defined("erfcx", lambda x: sp.exp(x**2) * sp.erfc(x))
+
+
+def _scaled_log_ndtr(z: Expr) -> Expr:
+    """log Φ(z), less its Gaussian part below 0. Far out a series, whose derivative does not cancel."""
+    series = sp.log(
+        sum(sp.factorial2(2 * k - 1) * (-(z**2)) ** -k for k in range(6)) / -z / sp.sqrt(2 * sp.pi)
+    )
+    return where(z < -50, series, log_ndtr(z) + where(z < 0, z**2 / 2, 0))
+
+
+scaled_log_ndtr = defined("scaled_log_ndtr", _scaled_log_ndtr)
 normal_quantile = defined("normal_quantile", lambda centred, tail: sp.sqrt(2) * sp.erfinv(2 * centred))
 normal_quantile_of_log = defined(
     "normal_quantile_of_log", lambda x: sp.sqrt(2) * sp.erfinv(2 * sp.exp(x) - 1)

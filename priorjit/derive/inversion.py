@@ -27,6 +27,8 @@ _INVERSES: dict[Any, Callable[..., Expr]] = {
     fn.log_ratio: lambda y, bottom: fn.scaled_exp(bottom, y),
     fn.portion: lambda y, whole: fn.odds_of(whole, y),
     fn.arccot: lambda y: 1 / sp.tan(y),
+    fn.log2: lambda y: sp.exp(y * sp.log(2)),
+    fn.log10: lambda y: sp.exp(y * sp.log(10)),
     fn.log1p: fn.expm1,
     fn.expm1: fn.log1p,
     fn.grouped: lambda y: y,

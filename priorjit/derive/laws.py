@@ -23,7 +23,8 @@ from priorjit.derive.inversion import P, Q
 from priorjit.derive.joint import column_formulas
 from priorjit.derive.operators import TABLE
 from priorjit.derive.stable import unlogged
-from priorjit.families.catalogue import FAMILIES
+from priorjit.families.catalogue import ALL_FAMILIES
+from priorjit.model.laws import argument_count
 
 
 def _point(value: Expr) -> Formulas:
@@ -57,19 +58,45 @@ def _categorical(values: Sequence[Expr], weights: Sequence[Expr], whole: bool) -
     )
 
 
+def _part_density(part: Formulas, x: Expr) -> Expr:
+    """A formula may be 0/0 on its own bound, which is no reason to lose the other parts."""
+    value = part.log_density(x)
+    return value if value == -sp.oo else fn.where(value <= INF, value, -sp.oo)
+
+
+def _repeated(key: Any, at: Expr, count: Expr, low: Expr, high: Expr) -> Formulas:
+    """A mixture of laws of one kind. The table has a row for each: its log weight, then its arguments."""
+    row, stride = sp.Dummy(real=True), 1 + argument_count(key)
+    log_weight, *arguments = (op.gather(TABLE, row + k) for k in range(stride))
+    part = standard_formulas(key, arguments).placed()
+
+    def over_parts(operator: Any, log_term: Expr, score: Expr = sp.S.Zero) -> Expr:
+        return operator(sp.Lambda(row, sp.Tuple(log_term, score)), at, count, stride)
+
+    centre = over_parts(op.mean_over, log_weight, part.centre)
+    return Formulas(
+        low,
+        high,
+        tail=lambda x, side: over_parts(op.log_sum_over, log_weight + part.log_tail(x, side)),
+        density=lambda x: over_parts(op.log_sum_over, log_weight + _part_density(part, x)),
+        centre=centre,
+        spread=over_parts(op.mean_over, log_weight, part.spread + fn.absolute(part.centre - centre)),
+        finest=fn.exponential(-over_parts(op.log_sum_over, -sp.log(part.spread))),
+    )
+
+
 def _mixture(weights: Sequence[Expr], parts: Sequence[Formulas], whole: bool) -> Formulas:
     def mixed(logs: list[Expr]) -> Expr:
         pairs = [(weight, value) for weight, value in zip(weights, logs, strict=True) if value != -sp.oo]
         return fn.log_mix(*itertools.chain(*pairs))
 
     def density(x: Expr) -> Expr:
-        # A formula may be 0/0 on its own bound, which is no reason to lose the other parts.
-        logs = [part.log_density(x) for part in parts]
-        return mixed([v if v == -sp.oo else fn.where(v <= INF, v, -sp.oo) for v in logs])
+        return mixed([_part_density(part, x) for part in parts])
 
     lows, highs = (dict.fromkeys(getattr(part, end) for part in parts) for end in ("low", "high"))
     centre = fn.grouped(sum(w * part.centre for w, part in zip(weights, parts, strict=True)))
     spreads = [part.spread + fn.absolute(part.centre - centre) for part in parts]
+    widths = [part.spread if part.finest == sp.oo else part.finest for part in parts if part.density]
     has_density = any(part.density for part in parts)
     return Formulas(
         -sp.oo if -sp.oo in lows else functools.reduce(fn.minimum, lows),
@@ -79,20 +106,25 @@ def _mixture(weights: Sequence[Expr], parts: Sequence[Formulas], whole: bool) ->
         mass=(lambda x: mixed([part.log_mass(x) for part in parts])) if any(p.mass for p in parts) else None,
         centre=centre,
         spread=sum(w * spread for w, spread in zip(weights, spreads, strict=True)),
+        finest=functools.reduce(fn.minimum, dict.fromkeys(widths), sp.oo),
         atoms=() if whole else tuple(atom for part in parts for atom in part.atoms),
         whole=whole,
     )
 
 
-def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
-    low, high = clipped(low, law.low, sp.oo), clipped(high, -sp.oo, law.high)
-    if law.whole:
+def _truncated(standard: Formulas, low: Expr, high: Expr) -> Formulas:
+    plain = standard.placed()
+    low, high = clipped(low, plain.low, sp.oo), clipped(high, -sp.oo, plain.high)
+    if plain.whole:
         low, high = fn.ceil(low), fn.floor(high)
+    # The cut is normalised anew, so it may start from any multiple of the law.
+    anchor = clipped(standard.location, low, high)
+    law = standard.about(anchor) if standard.about else plain
     start, v = fn.just_below(low) if law.mass else low, sp.Dummy(real=True)
     density = sp.Lambda(v, law.log_density(v))
     # At each end, use the tail that is the smaller there, since that one is exact.
-    is_closed = law.direct and not law.direct(P, Q).has(op.solve_tail)
-    median = law.direct(sp.S.Half, sp.S.Half) if is_closed else None  # type: ignore[misc]
+    is_closed = plain.direct and not plain.direct(P, Q).has(op.solve_tail)
+    median = plain.direct(sp.S.Half, sp.S.Half) if is_closed else None  # type: ignore[misc]
     side_low, side_high = (
         fn.where(end < median if is_closed else law.log_tail(end, -1) < -sp.log(2), -1, 1)
         for end in (start, high)
@@ -107,15 +139,18 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
         return op.log_mass_between(density, end, x, at_end, law.log_tail(x, exact_side)) - total
 
     def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
-        below, above = fn.exponential(at_low), fn.exponential(at_high)
-        below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
-        below, above = below + p * fn.exponential(total), above + q * fn.exponential(total)
-        x = law.direct(below, above)  # type: ignore[misc]
-        rounding = 3e-16 * (1 - total) * fn.minimum(below, above) + 1e-300
-        error = rounding * fn.exponential(-law.log_density(x)) + 1e-15 * (
-            law.spread + fn.absolute(law.centre)
+        shift = plain.density(anchor) - law.density(anchor) if standard.about else 0  # type: ignore[misc]
+        below, above, log_mass = (
+            fn.exponential(at_low + shift),
+            fn.exponential(at_high + shift),
+            total + shift,
         )
-        return x, error
+        below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
+        below, above = below + p * fn.exponential(log_mass), above + q * fn.exponential(log_mass)
+        x = plain.direct(below, above)  # type: ignore[misc]
+        rounding = 3e-16 * (1 - log_mass) * fn.minimum(below, above) + 1e-300
+        size = plain.spread + fn.absolute(plain.centre)
+        return x, rounding * fn.exponential(-plain.log_density(x)) + 1e-15 * size
 
     return Formulas(
         low,
@@ -124,14 +159,21 @@ def _truncated(law: Formulas, low: Expr, high: Expr) -> Formulas:
         density=law.density and (lambda x: law.density(x) - total),  # type: ignore[misc]
         mass=law.mass and (lambda x: law.mass(x) - total),  # type: ignore[misc]
         guess=guess if is_closed else None,
-        centre=law.centre,
-        spread=law.spread,
+        centre=plain.centre,
+        spread=plain.spread,
+        finest=plain.finest,
         atoms=law.atoms,
         whole=law.whole,
     )
 
 
-def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
+def _windowed(law: Formulas, low: Expr, high: Expr) -> Formulas:
+    """The density between the bounds and not normalised, for a table to take over."""
+    low, high = clipped(low, law.low, sp.oo), clipped(high, -sp.oo, law.high)
+    return replace(law, low=low, high=high, direct=None, rise=NAN)
+
+
+def _least(law: Formulas, previous: Expr, count: Expr, deep: bool) -> Formulas:
     """The least of `count` draws, given that all are above `previous`."""
 
     def log_survival(x: Expr) -> Expr:
@@ -140,14 +182,20 @@ def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
 
     def tail(x: Expr, side: Expr) -> Expr:
         beyond = count * fn.minimum(log_survival(x) - log_survival(previous), 0)
-        return fn.where(side < 0, fn.log1mexp(beyond), beyond)
+        within = fn.log1mexp(beyond)
+        if deep:
+            below, before = law.log_tail(x, -1), law.log_tail(previous, -1)
+            tiny = sp.log(count) + below + fn.log1mexp(fn.minimum(before - below, 0))
+            within = fn.where(below < -100, tiny, within)
+        return fn.where(side < 0, within, beyond)
 
     def density(x: Expr) -> Expr:
         others = fn.times(count - 1, log_survival(x)) - count * log_survival(previous)
         return sp.log(count) + law.density(x) + others  # type: ignore[misc]
 
+    below, above = (fn.grouped(unlogged(law.log_tail(previous, side))) for side in (-1, 1))
+
     def quantile(p: Expr, q: Expr) -> Expr:
-        below, above = (fn.grouped(unlogged(law.log_tail(previous, side))) for side in (-1, 1))
         kept = fn.grouped(fn.log_near_one(q, -p) / count)
         lower, upper = fn.grouped(below - above * fn.expm1(kept)), fn.grouped(above * fn.exponential(kept))
         # Each has a derivative that cancels when it is near 1.
@@ -155,7 +203,8 @@ def _least(law: Formulas, previous: Expr, count: Expr) -> Formulas:
         return law.quantile(fn.where(is_low, lower, 1 - upper), fn.where(is_low, 1 - lower, upper))
 
     low = clipped(previous, law.low, sp.oo)
-    return Formulas(low, law.high, tail, density, direct=quantile, centre=law.centre, spread=law.spread)
+    bulk = {"centre": law.centre, "spread": law.spread, "finest": law.finest}
+    return Formulas(low, law.high, tail, density, direct=quantile, underflows=above < 1e-90, **bulk)
 
 
 def _on_panels(law: Formulas, at: Expr) -> Formulas:
@@ -187,12 +236,13 @@ def _from_table(
     return replace(smooth, direct=lambda p, q: smooth.implicit(op.linear_quantile(TABLE, at, p, q), p, q))
 
 
-def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Formulas:
+def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) -> Formulas:
     name, detail, count, inner_keys = key
     own = list(itertools.islice(arguments, count))
-    inner = [_standard(inner_key, arguments, name != "Paneled") for inner_key in inner_keys]
-    if name in FAMILIES:
-        return of_family(FAMILIES[name], own)
+    as_written = name in ("Paneled", "Windowed")
+    inner = [_standard(inner_key, arguments, not as_written, deep) for inner_key in inner_keys]
+    if name in ALL_FAMILIES:
+        return of_family(ALL_FAMILIES[name], own)
     match name:
         case "Point":
             return _point(*own)
@@ -201,21 +251,29 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Fo
         case "Mixture":
             return _mixture(own, [law.placed() for law in inner], detail)
         case "Truncated":
-            return _truncated(inner[0].placed(), *own)
+            return _truncated(inner[0], *own)
+        case "Windowed":
+            return _windowed(inner[0].placed(), *own)
+        case "Repeated":
+            return _repeated(detail, *own)
+        case "Guided":
+            return replace(inner[0], guess=lambda p, q: (op.linear_quantile(TABLE, own[0], p, q), NAN))
         case "Placed":
             return replace(inner[0], location=own[0], scale=own[1]).placed()
         case "Joint":
             return column_formulas(detail, own)
         case "Least":
-            return _least(inner[0].placed(), *own)
+            return _least(inner[0].placed(), own[0], own[1], deep)
         case "FromPdf" | "FromCdf":
-            shape, points = detail
-            law = custom(name == "FromCdf", shape, own[0], own[1], own[2 : 2 + points], own[2 + points :])
+            shape, points, checked = detail
+            marks, values = own[2 : 2 + points], own[2 + points :]
+            law = custom(name == "FromCdf", shape, own[0], own[1], marks, values, checked)
             return normalised(law) if normalise else law
         case "Paneled":
             at, log_total, centre, spread = own
             law = replace(inner[0], density=lambda x: inner[0].density(x) - log_total, guess=None)  # type: ignore[misc]
-            return _on_panels(replace(law, centre=centre, spread=spread), at)
+            law = replace(law, centre=centre, spread=spread)
+            return replace(law, tail=integrated(law)) if deep else _on_panels(law, at)
         case "Tabled" if inner[0].whole:
             return replace(inner[0], direct=lambda p, q: op.listed_quantile(TABLE, own[0], p, q))
         case "Tabled":
@@ -225,9 +283,8 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool = True) -> Fo
     return _from_table(name, detail, *own)
 
 
-def argument_count(key: Any) -> int:
-    return key[2] + sum(map(argument_count, key[3]))
-
-
-def standard_formulas(key: Any, arguments: Sequence[Expr], normalise: bool = True) -> Formulas:
-    return _standard(key, iter(arguments), normalise)
+def standard_formulas(
+    key: Any, arguments: Sequence[Expr], normalise: bool = True, deep: bool = False
+) -> Formulas:
+    """With `deep` the tails are slower, and hold for masses below the least float."""
+    return _standard(key, iter(arguments), normalise, deep)

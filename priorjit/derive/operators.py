@@ -11,7 +11,7 @@ from typing import Any
 import sympy as sp
 
 from priorjit.derive import functions as fn
-from priorjit.derive.functions import Expr
+from priorjit.derive.functions import NAN, Expr
 from priorjit.derive.trees import substituted
 
 TABLE = sp.Symbol("table")
@@ -33,7 +33,10 @@ def _operator(name: str) -> Any:
 
 
 # These are flat in their arguments, or only ever differentiated through a node below.
-solve_tail, search_tail, mean_under = map(_operator, ["solve_tail", "search_tail", "mean_under"])
+solve_tail, solve_log_tail, search_tail = map(_operator, ["solve_tail", "solve_log_tail", "search_tail"])
+mean_under, mean_over, rarely = map(_operator, ["mean_under", "mean_over", "rarely"])
+bulk_distance, negative_share = map(_operator, ["bulk_distance", "negative_share"])
+next_change, gather = map(_operator, ["next_change", "gather"])
 table_quantile, linear_quantile = map(_operator, ["table_quantile", "linear_quantile"])
 listed_quantile, listed_log_mass = map(_operator, ["listed_quantile", "listed_log_mass"])
 listed_log_tail, panel_log_tail = map(_operator, ["listed_log_tail", "panel_log_tail"])
@@ -42,32 +45,75 @@ panel_log_slope = _operator("panel_log_slope")
 
 class panel_log_density(Operator):
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
-        return panel_log_slope(*self.args) * change(self.args[2])
+        return fn.chain(panel_log_slope(*self.args), change(self.args[2]))
+
+
+class log_sum_over(Operator):
+    """(Lambda of a position in the table to a log term and 0, first position, count, stride)."""
+
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        part, *layout = self.args
+        if (score := change(part.expr[0])) == 0:
+            return score
+        return mean_over(sp.Lambda(part.variables, sp.Tuple(part.expr[0], score)), *layout)
 
 
 class Annotated(Operator):
     """Its value is its first argument. The rest say what that value means, which fixes its derivatives."""
 
 
+class rounded(Annotated):
+    """(value, exact): a value that was rounded, clipped or looked up, and the formula that it stands for."""
+
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        return change(self.args[1])
+
+
+class normaliser(rounded):
+    """The log of a user's density's integral. Where it is NaN, the formula is no distribution."""
+
+
 class quantile_at(Annotated):
     """(x, Lambda of the log tail and log density, p, side): x solves F(x) = p, so differentiate that."""
 
+    def by_level(self, speed: Expr, log_density: Expr) -> Expr:
+        return speed * fn.exponential(-log_density) if speed.is_number else fn.scaled_exp(speed, -log_density)
+
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
-        _, law, p, side = self.args
+        _, law, level, side = self.args
         log_tail, log_density = law.expr
-        slope = change(p) * fn.exponential(-log_density)
-        slope += side * change(log_tail) * fn.exponential(log_tail - log_density)
+        slope = self.by_level(change(level), log_density)
+        slope += side * fn.chain(change(log_tail), fn.exponential(log_tail - log_density))
         return substituted(slope, {law.variables[0]: self})
+
+
+class quantile_at_log(quantile_at):
+    """The same, with the log of the mass on that side in place of p."""
+
+    def by_level(self, speed: Expr, log_density: Expr) -> Expr:
+        _, _, log_mass, side = self.args
+        return -side * speed * fn.exponential(log_mass - log_density)
+
+
+class sign_changes(Annotated):
+    """(0, Lambda of a number that changes at each peak or kink, limits, Lambda of those that are jumps)."""
+
+
+def next_point(after: Expr, points: Expr) -> Expr:
+    """The least of the points above `after`, or infinity."""
+    following = sp.oo
+    scans, listed = sp.sift(points, lambda point: isinstance(point, sign_changes), binary=True)
+    for point in listed:
+        following = fn.where((point > after) & (point < following), point, following)
+    for _, signs, limits, _ in (scan.args for scan in scans):
+        following = next_change(signs, after, fn.minimum(following, limits[1]), limits)
+    return following
 
 
 def integrand(variable: Expr, log_density: Expr, score: Expr, points: Expr) -> Expr:
     """The pair of functions that `numerics.quadrature` takes."""
-    following = sp.oo
-    for point in points:
-        following = fn.where((point > variable) & (point < following), point, following)
-    return sp.Tuple(
-        sp.Lambda(variable, sp.Tuple(log_density, score)), sp.Lambda(variable, sp.Tuple(following, 0))
-    )
+    following = sp.Tuple(next_point(variable, points), 0)
+    return sp.Tuple(sp.Lambda(variable, sp.Tuple(log_density, score)), sp.Lambda(variable, following))
 
 
 class integral_of(Annotated):
@@ -88,6 +134,10 @@ class integral_of(Annotated):
             )
 
         for point in points if density.expr.has(fn.where, fn.sign, fn.floor, fn.ceil) else ():
+            if isinstance(point, sign_changes):
+                # Such a jump moves at a speed that is not known, so there is no gradient to give.
+                slope += NAN if any(change(term) != 0 for term in point.args[3].expr) else 0
+                continue
             jump = flow(point, fn.just_below(point)) - flow(point, fn.just_above(point))
             slope += fn.where((point > low) & (point < high), jump, 0)
         return slope + flow(high, high) - flow(low, low)
@@ -101,5 +151,8 @@ class log_mass_between(Operator):
 
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         at_a, at_b = self.args[3:]
-        change_a, change_b = (fn.times(fn.exponential(at - self), change(at)) for at in (at_a, at_b))
-        return fn.where(at_a > at_b, 1, -1) * (change_a - change_b)
+        larger, smaller = (
+            fn.where(at_a > at_b, change(a), change(b)) for a, b in [(at_a, at_b), (at_b, at_a)]
+        )
+        # The weight's own error, which grows with the logs, must multiply only the difference.
+        return larger + fn.chain(fn.exponential(fn.minimum(at_a, at_b) - self), fn.grouped(larger - smaller))

@@ -39,29 +39,3 @@ def substituted(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
         return replacements[part] if part in replacements else rebuilt(part, [visit(p) for p in part.args])
 
     return visit(expr)
-
-
-@remembered
-def _partials(function: Any, numbers: tuple[Expr | None, ...]) -> tuple[list[Expr], list[Expr]]:
-    """SymPy's derivatives of one operation, on stand-ins for the operands that are not numbers."""
-    operands = [sp.Dummy(real=True) if number is None else number for number in numbers]
-    local = function(*operands)
-    slopes = [local.diff(operand) if operand.is_Dummy else sp.S.Zero for operand in operands]
-    return operands, [sp.powsimp(slope, combine="exp") for slope in slopes] if local.is_Pow else slopes
-
-
-@remembered
-def derivative(expr: Expr, symbol: Expr) -> Expr:
-    """The chain rule over SymPy's derivative of each operation, or a node's own `changed` rule."""
-    if symbol not in free_symbols(expr) or expr == symbol:
-        return sp.S(int(expr == symbol))
-    if hasattr(expr, "changed"):
-        return expr.changed(functools.partial(derivative, symbol=symbol))
-    changes = [derivative(part, symbol) for part in expr.args]
-    if expr.is_Add:
-        return sp.Add(*changes)
-    stand_ins, slopes = _partials(expr.func, tuple(part if part.is_Number else None for part in expr.args))
-    operands = dict(zip(stand_ins, expr.args, strict=True))
-    return sp.Add(
-        *(substituted(s, operands) * change for s, change in zip(slopes, changes, strict=True) if change != 0)
-    )

@@ -46,6 +46,10 @@ def _gamma_density(m: Any, x: Any, shape: Any) -> Any:
     return x ** (shape - 1) * m.exp(-x) / m.gamma(shape)
 
 
+def _von_mises_density(m: Any, x: Any, kappa: Any) -> Any:
+    return m.exp(-2 * kappa * m.sin(x / 2) ** 2) / (2 * m.pi * m.i0e(kappa))
+
+
 _LOC_SCALE: dict[str, Any] = {"location": "loc", "scale": "scale"}
 
 _define(
@@ -360,9 +364,9 @@ _define(
     (1, 4),
     location="mu",
     support=lambda kappa: (-pi, pi),
-    density=lambda m, x, kappa: m.exp(-2 * kappa * m.sin(x / 2) ** 2) / (2 * m.pi * m.i0e(kappa)),
+    density=_von_mises_density,
     bulk=lambda m, kappa: (0, 1 / m.sqrt(kappa + 0.5)),
-    summary="On mu ± pi.",
+    summary="On mu ± pi, or from `low` to low + 2 pi whatever mu is.",
     scipy="vonmises(kappa, mu)",
 )
 _define(
@@ -411,3 +415,15 @@ _define(
     bulk=lambda m, n, p: (n * p, m.sqrt(n * p * (1 - p))),
     scipy="binom(n, p)",
 )
+
+# VonMises with `low`. No declaration names it; `peak` is the angle from `low` to mu.
+VON_MISES_FROM = Family(
+    "VonMisesFrom",
+    {"low": REAL, "peak": REAL, "kappa": NON_NEGATIVE},
+    (0, 1, 4),
+    location="low",
+    support=lambda peak, kappa: (0, 2 * pi),
+    density=lambda m, x, peak, kappa: _von_mises_density(m, m.grouped(x - peak), kappa),
+    bulk=lambda m, peak, kappa: (peak, 1 / m.sqrt(kappa + 0.5)),
+)
+ALL_FAMILIES = FAMILIES | {VON_MISES_FROM.name: VON_MISES_FROM}

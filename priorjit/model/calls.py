@@ -32,6 +32,8 @@ class Context:
     graph: Graph
     folder: Folder
     stored: dict[str, Any]  # files read and fits made, which a pickle carries
+    strict: bool  # whether to refuse what `mistakes` and its kin find
+    points: list[tuple[Node, Span]] = field(default_factory=list)  # the dependent point masses of mixtures
     laws: dict[Any, Law] = field(default_factory=dict)
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws
     mentioned: set[Node] = field(default_factory=set)  # those of them that are another draw's argument

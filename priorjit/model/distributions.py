@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from math import inf
+from math import inf, tau
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.families.catalogue import ALIASES, FAMILIES
+from priorjit.families.catalogue import ALIASES, FAMILIES, VON_MISES_FROM
 from priorjit.families.family import BOUND, NON_NEGATIVE, ORDERED, POSITIVE, PROBABILITY, REAL, SCALE, Family
 from priorjit.language.errors import PriorError
 from priorjit.model import laws, multivariate, sampled
 from priorjit.model.calls import REQUIRED, Call
 from priorjit.model.graph import Node, Value, ancestors, is_literal_power
-from priorjit.model.laws import MOST_PARTS, Law
+from priorjit.model.laws import MOST_ALIKE, MOST_PARTS, Law
 
 MOST_IN_FORMULA = 200
 
@@ -49,6 +49,14 @@ def _family(family: Family, call: Call) -> Law:
     return laws.of_family(family, list(values.values()))
 
 
+def _von_mises(call: Call) -> Law:
+    centred = _family(FAMILIES["VonMises"], call)
+    if call.values["low"] is None:
+        return centred
+    (mu, kappa), low = centred.own, call.number("low", REAL)
+    return laws.of_family(VON_MISES_FROM, [low, call.graph.apply("mod", mu - low, tau), kappa])
+
+
 def _bounds(call: Call) -> tuple[Value, Value]:
     values = {name: call.number(name, BOUND) for name in ("low", "high")}
     call.relate(ORDERED, values)
@@ -79,8 +87,11 @@ def _normalised(call: Call, name: str, weights: list[Value]) -> list[Value]:
 
 def _mixture(call: Call) -> Law:
     parts = [part if isinstance(part, Law) else laws.point(part) for part in call.values["dists"]]
-    if not 1 <= len(parts) <= MOST_PARTS:
-        raise call.error("dists", f"must have from 1 to its limit of {MOST_PARTS} parts.")
+    if not 1 <= len(parts) <= MOST_ALIKE:
+        raise call.error("dists", f"must have from 1 to its limit of {MOST_ALIKE:,} parts.")
+    call.context.points += [
+        (part, call.place("dists")) for part in call.values["dists"] if isinstance(part, Node)
+    ]
     if any(part.name == "Point" and part.low in (-inf, inf) for part in parts):
         raise call.error("dists", "has a point mass at infinity.")
     equal = call.values["weights"] is None
@@ -132,7 +143,8 @@ def _custom(name: str, call: Call) -> Law:
     points = [] if call.values["points"] is None else call.array("points", REAL, None).tolist()
     if len(points) > MOST_PARTS:
         raise call.error("points", f"is limited to {MOST_PARTS} entries.")
-    return Law(name, (low, high, *points, *list(positions)[1:]), low, high, detail=(body, len(points)))
+    detail = body, len(points), call.context.strict
+    return Law(name, (low, high, *points, *list(positions)[1:]), low, high, detail=detail)
 
 
 def _of_family(family: Family) -> Distribution:
@@ -150,6 +162,9 @@ def _required(*names: str) -> dict[str, Any]:
 _WINDOW = {"low": -inf, "high": inf}
 DISTRIBUTIONS = {
     **{name: _of_family(family) for name, family in FAMILIES.items()},
+    "VonMises": _of_family(FAMILIES["VonMises"])._replace(
+        signature=_required("mu", "kappa") | {"low": None}, build=_von_mises
+    ),
     "TruncatedNormal": Distribution(
         _required("mu", "sigma") | _WINDOW,
         _truncated_normal,

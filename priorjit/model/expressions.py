@@ -15,6 +15,7 @@ from priorjit.model.calls import Call, Context, bind
 from priorjit.model.distributions import CALLABLE, PANELS, Function
 from priorjit.model.graph import Node, Value
 from priorjit.model.laws import MOST_PARTS, Check, Law
+from priorjit.model.mistakes import refuse_repeated_list
 from priorjit.model.operations import ANYTHING, FUNCTIONS, UNARY
 from priorjit.model.sampled import TAKE_TEXT
 
@@ -97,6 +98,10 @@ class Evaluator:
                 self._apply(tree, *triple) for triple in zip(tree.value, operands, operands[1:], strict=False)
             ]
             return functools.reduce(functools.partial(self._apply, tree, "and"), pairs)
+        for k, operation in enumerate(tree.value if self.context.strict else ()):
+            if operation == "mul":
+                refuse_repeated_list(tree, children[k], operands[k + 1])
+                refuse_repeated_list(tree, children[k + 1], operands[k])
         result = operands[0]
         for operation, operand in zip(tree.value, operands[1:], strict=True):
             result = self._apply(tree, operation, result, operand)

@@ -31,6 +31,8 @@ def _arithmetic(operation: str, swap: bool = False) -> Callable[[Node, Value], V
 def _comparison(operation: str) -> Callable[[Node, Value], Value]:
     def method(self: Node, other: Value) -> Value:
         outcomes = {FUNCTIONS[operation](a, b) for a in self.range for b in range_of(other)}
+        if not (self.total and _is_total(other)):
+            outcomes.add(False)  # as any comparison with NaN is
         return outcomes.pop() if len(outcomes) == 1 else self.graph.apply(operation, self, other)
 
     return method
@@ -75,6 +77,10 @@ class Node:
 
 def range_of(value: Value) -> Interval:
     return value.range if isinstance(value, Node) else (value, value)
+
+
+def _is_total(value: Value) -> bool:
+    return not isinstance(value, Node) or value.total
 
 
 def is_nonzero(value: Value) -> bool:
@@ -128,9 +134,10 @@ class Graph:
     def _new(self, operation: str, operands: tuple[Value, ...]) -> Node:
         ranges = [range_of(operand) for operand in operands]
         node = Node(self, operation, operands, operations.interval(operation, *ranges))
-        node.total = operations.is_total(operation, *ranges) and all(
-            getattr(v, "total", True) for v in operands
+        is_defined = operations.is_total(operation, *ranges) and operations.survives_overflow(
+            operation, *ranges
         )
+        node.total = is_defined and all(map(_is_total, operands))
         if operation in ANALYTIC:
             witnesses = [v.witness if isinstance(v, Node) else v for v in operands]
             node.witness = float(FUNCTIONS[operation](*witnesses))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.families.catalogue import FAMILIES
 from priorjit.families.family import Family
 from priorjit.language.errors import PriorError, Span
 from priorjit.model.graph import Graph, Node, Value, range_of
 from priorjit.numerics.elementary import HUGE
+from priorjit.numerics.records import RECORD
 from priorjit.tables import layout
 
 MOST_PARTS, MOST_LEVELS = 100, 5
+MOST_ALIKE = 1000  # parts of a mixture, if they are constant
+_LEAST_ALIKE = 5  # from here on a loop over a table is as fast as a formula for each, and compiles sooner
 # A few comparisons beat a table, but lack its precision in a tiny upper tail.
 _MOST_COMPARED, _LEAST_COMPARED = 6, 1e-3
 
@@ -27,6 +32,17 @@ class Table:
     """An argument that is a whole table. A kernel gets its position."""
 
     numbers: np.ndarray
+
+    # By content, so that the turns of a plate have equal laws, and share what is tabulated for them.
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        return hashlib.sha256(np.ascontiguousarray(self.numbers).data).digest()
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and self._digest == other._digest
 
 
 class Law(NamedTuple):
@@ -56,6 +72,10 @@ class Law(NamedTuple):
 
     def parts(self) -> list[Law]:
         return [self, *(part for law in self.inner for part in law.parts())]
+
+
+def argument_count(key: Any) -> int:
+    return key[2] + sum(map(argument_count, key[3]))
 
 
 class Check(NamedTuple):
@@ -145,11 +165,54 @@ def _extreme(graph: Graph, operation: str, values: Sequence[Value]) -> Value:
     return functools.reduce(functools.partial(graph.apply, operation), dict.fromkeys(values))
 
 
+def _is_repeatable(law: Law) -> bool:
+    """Whether it is all formulas and constants."""
+    is_closed = all(
+        p.name == "Truncated" or (p.name in FAMILIES and FAMILIES[p.name].cdf) for p in law.parts()
+    )
+    return is_closed and not law.has_mass and not any(isinstance(value, Node) for value in law.arguments)
+
+
+def _repeated(parts: Sequence[Law], shares: np.ndarray) -> Law:
+    if parts[0].name == "Point":
+        return categorical(np.array([part.low for part in parts]), shares.tolist())
+    rows = np.c_[np.log(shares), [part.arguments for part in parts]].ravel()
+    low, high = float(min(part.low for part in parts)), float(max(part.high for part in parts))
+    own = Table(np.pad(rows, (0, -len(rows) % RECORD))), float(len(parts)), low, high
+    return Law("Repeated", own, low, high, detail=parts[0].key)
+
+
+def _grouped(parts: Sequence[Law], weights: Sequence[Value]) -> list[tuple[Law, Value]]:
+    """The parts and their weights, with each set that is alike but for its constants as one part."""
+    groups: dict[Any, list[tuple[Law, Value]]] = {}
+    for number, (part, weight) in enumerate(zip(parts, weights, strict=True)):
+        is_listed = part.name == "Point" and len(parts) > MOST_PARTS and not isinstance(part.low, Node)
+        joins = not isinstance(weight, Node) and (is_listed or _is_repeatable(part))
+        groups.setdefault(part.key if joins else number, []).append((part, weight))
+    found = []
+    for group in groups.values():
+        if len(group) >= _LEAST_ALIKE:
+            alike, shares = zip(*group, strict=True)
+            group = [(_repeated(alike, np.array(shares) / sum(shares)), sum(shares))]
+        found += group
+    if len(found) > MOST_PARTS:
+        hint = (
+            f"it may have {MOST_ALIKE:,} if they are of a few families, with constant arguments and weights."
+        )
+        raise PriorError(
+            f"a mixture is limited to {MOST_PARTS} parts that differ in kind or depend on others.", hint=hint
+        )
+    return found
+
+
 def mixture(graph: Graph, parts: Sequence[Law], weights: Sequence[Value]) -> Law:
     """With weights that sum to 1."""
     if all(part.name == "Point" and not isinstance(part.low, Node) for part in parts):
         return categorical(np.array([part.low for part in parts]), weights)
     parts, weights = zip(*(pair for pair in zip(parts, weights, strict=True) if pair[1] != 0), strict=True)
+    parts, weights = zip(*_grouped(parts, weights), strict=True)
+    if len(parts) == 1 and parts[0].name == "Repeated":
+        return parts[0]
     whole = all(part.whole for part in parts)
     return Law(
         "Mixture",

@@ -16,6 +16,7 @@ from priorjit.language.syntax import Tree
 from priorjit.language.units import refuse_mixed_units
 from priorjit.model.calls import Context
 from priorjit.model.graph import Graph, Node, Value, ancestors
+from priorjit.model.mistakes import refuse_draws_in_point_masses, refuse_several_circles
 from priorjit.model.operations import LOGICAL
 from priorjit.model.ownership import Link, link_draws
 from priorjit.model.statements import Statements, label
@@ -127,10 +128,12 @@ def _check_columns(columns: Sequence[Column], free: set[Node]) -> None:
         raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.")
 
 
-def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored: dict[str, Any]) -> Model:
+def build(
+    trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored: dict[str, Any], strict: bool
+) -> Model:
     """Files that are read and fits that are made go into `stored`, and come from it if they are there."""
     refuse_mixed_units(trees, data)
-    context = Context(Graph(), folder, stored)
+    context = Context(Graph(), folder, stored, strict)
     statements = Statements([tree for tree in trees if tree.kind != "annotation"], data, context)
     columns, constants = _columns_and_constants(statements)
     if not columns and not constants:
@@ -152,6 +155,12 @@ def build(trees: Sequence[Tree], data: Mapping[str, Any], folder: Folder, stored
         ]
     columns = _annotated(columns, [tree for tree in trees if tree.kind == "annotation"])
     _check_columns(columns, free)
+    if strict:
+        refuse_draws_in_point_masses(context.points, list(named))
+        draws = {link.column: link.draw.draw for link in links}
+        for column in columns:
+            if "periodic" in column.notes:
+                refuse_several_circles(column.name, draws[column.node].law, column.statement.span)
     owners = {link.draw: link.column for link in links}
     names = {node: hosts[owner].name for node, owner in owners.items()}
     in_cube = [column for column in columns if column.node in free]

@@ -16,6 +16,7 @@ from priorjit.model.calls import Call
 from priorjit.model.graph import Node, Value
 
 MOST_CORRELATED = 100
+_SINGULAR = 2e-15  # relative; rounding alone leaves an eigenvalue or a pivot up to this
 Factor = list[list[Value]]  # the rows of a lower triangle
 
 
@@ -27,6 +28,14 @@ def _dot(row: Sequence[Value], column: Sequence[Value]) -> Value:
     return sum((a * b for a, b in zip(row, column, strict=False)), 0.0)
 
 
+def _refuse_singular(call: Call, name: str, correlations: np.ndarray) -> None:
+    """Rounding lets some singular matrices through a Cholesky factorisation, with a pivot of pure noise."""
+    least, largest = np.linalg.eigvalsh(correlations)[[0, -1]]
+    if abs(least) <= _SINGULAR * largest:
+        hint = "declare the directions that do vary and derive the rest, or add a little to the diagonal."
+        raise call.error(name, "must be positive definite, but it is singular.", hint)
+
+
 def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
     size, what = len(matrix), f"`{name}` of {call.title} must be"
     if matrix.dtype != object:
@@ -34,6 +43,8 @@ def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
         call.require(
             (abs(matrix - matrix.T) <= 1e-8 * np.outer(scale, scale)).all(), None, f"{what} symmetric", name
         )
+        if call.context.strict and scale.all():
+            _refuse_singular(call, name, matrix / scale / scale[:, None])
         try:
             return [row[: i + 1] for i, row in enumerate(np.linalg.cholesky(matrix).tolist())]
         except np.linalg.LinAlgError:
@@ -48,7 +59,9 @@ def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
                 call.require(alike, alike, f"{what} symmetric", name)
             row.append((matrix[i, j] - _dot(row, factor[j])) / factor[j][j])
         rest = matrix[i, i] - _dot(row, row)
-        call.require(rest > 0, rest >= 0, f"{what} positive definite", name)
+        # A pivot that is all rounding error means a singular matrix. One of exactly 0 is a limit.
+        clear = rest > _SINGULAR * i * call.context.strict * matrix[i, i]
+        call.require(clear, (rest >= 0) & (clear | (rest <= 0)), f"{what} positive definite", name)
         factor.append([*row, call.graph.apply("sqrt", rest)])
     return factor
 

@@ -140,6 +140,19 @@ def is_total(operation: str, *operands: Interval) -> bool:
     return operation != "div" or not all(low <= 0 <= high for low, high in operands)
 
 
+def survives_overflow(operation: str, *operands: Interval) -> bool:
+    """Whether the result is a number also where operands overflow, as inf - inf and 0 * inf are not."""
+    endless = [inf in map(abs, operand) for operand in operands]
+    if operation in ("add", "sub"):
+        a, b = operands[0], operands[1] if operation == "sub" else (-operands[1][1], -operands[1][0])
+        return not (a[1] == b[1] == inf or a[0] == b[0] == -inf)
+    if operation == "mul":
+        return not any(
+            far and low <= 0 <= high for far, (low, high) in zip(endless, operands[::-1], strict=True)
+        )
+    return not (operation in ("div", "sin", "cos", "tan") and all(endless))
+
+
 class Branch(NamedTuple):
     """The operand is `offset + sign * inverse(result)`, for the principal inverse of `operation`."""
 

@@ -32,7 +32,7 @@ def _others_keep_it_monotone(node: Node, position: int) -> bool:
     return node.operation not in ("mul", "div", "pow") or is_nonzero(other)
 
 
-def _path(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | None:
+def path_down(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | None:
     """`inside` is the column's own operations, operands first."""
     holds = {draw}
     for node in inside:
@@ -92,7 +92,7 @@ class _Owners:
             column, left = self._columns[number], list(self._unknown[number])
             if column in self._known:
                 continue
-            path = _path(column, left[0], self._inside[number]) if priority == 1 == len(left) else None
+            path = path_down(column, left[0], self._inside[number]) if priority == 1 == len(left) else None
             if path is None and priority == 1 == len(left):
                 heapq.heappush(self._queue, (1.5, number))  # a later name may yet take the draw
                 continue

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
 
 from numba import types
 from numba.extending import overload
 
-from priorjit.numerics.lanes import LANES, Real, inlined, multiply_add, primitive
+from priorjit.numerics.elementary import times
+from priorjit.numerics.lanes import LANES, Real, any_lane, inlined, multiply_add, primitive
 from priorjit.numerics.memory import advanced, zero_lanes
 from priorjit.numerics.rows import load_some
 from priorjit.numerics.tracing import WIDTH
@@ -70,5 +72,9 @@ def dot(values: Any, table: Any, at: float, count: float) -> Real:
 @inlined
 def dot_transposed(adjoints: Any, table: Any, at: float, count: float, adjoint: Real) -> None:
     weights = advanced(table, int(at))
+    if any_lane(~(abs(adjoint) < inf)):  # a weight of 0 must still pass nothing on
+        for k in range(int(count)):
+            adjoints[k] = adjoints[k] + times(weights[k], adjoint)
+        return
     for k in range(int(count)):
         adjoints[k] = multiply_add(adjoint, weights[k], adjoints[k])

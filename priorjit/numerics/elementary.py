@@ -153,6 +153,23 @@ def log1p(x: Real) -> Real:
     return _log(1.0 + x, x)
 
 
+def _exact_when_whole(name: str, value: Real, *operands: Real) -> Real:
+    """The C library's result near a whole number, which `floor` or `==` would otherwise miss."""
+    nearest = (value + _ROUNDER) - _ROUNDER
+    is_near = (abs(value - nearest) < 1e-13 * abs(value)) & (abs(value) < 1e9)
+    return patched(value, is_near, lambda: each_lane(partial(call, name), *operands))
+
+
+@primitive(np.log2)
+def log2(x: Real) -> Real:
+    return _exact_when_whole("log2", log(x) * (1 / math.log(2)), x)
+
+
+@primitive(np.log10)
+def log10(x: Real) -> Real:
+    return _exact_when_whole("log10", log(x) * (1 / math.log(10)), x)
+
+
 @primitive()
 def log_ratio(top: Real, bottom: Real) -> Real:
     ratio = top / bottom
@@ -189,6 +206,12 @@ def times(factor: Real, x: Real) -> Real:
 
 
 @primitive()
+def chain(outer: Real, inner: Real) -> Real:
+    """A product in which either zero wins."""
+    return where((outer == 0.0) | (inner == 0.0), 0.0, outer * inner)
+
+
+@primitive()
 def square(x: Real) -> Real:
     return x * x
 
@@ -205,7 +228,7 @@ def hypot(x: Real, y: Real) -> Real:
 def power(base: Real, exponent: Real) -> Real:
     # The C library makes whole powers exact, and knows their sign for a negative base.
     return patched(
-        exp(exponent * log(base)),
+        _exact_when_whole("pow", exp(exponent * log(base)), base, exponent),
         exponent == floor(exponent),
         lambda: each_lane(partial(call, "pow"), base, exponent),
     )

@@ -107,10 +107,18 @@ def ndtr(z: Real) -> Real:
     return 0.5 * erfc(-_ROOT_HALF * z)
 
 
+def _scaled_log_ndtr_of_arrays(z: Real) -> Real:
+    return np.where(z < 0, np.log(0.5 * special("erfcx")(-_ROOT_HALF * z)), special("log_ndtr")(z))
+
+
+@primitive(_scaled_log_ndtr_of_arrays)
+def scaled_log_ndtr(z: Real) -> Real:
+    """log Φ(z), plus z²/2 where z is negative."""
+    scaled = 0.5 * _scaled_tail(_ROOT_HALF * abs(z))
+    tail, below = scaled * exp(-0.5 * z * z), z < 0.0
+    return log_near_one(where(below, scaled, 1.0 - tail), where(below, scaled - 1.0, -tail))
+
+
 @primitive(special("log_ndtr"))
 def log_ndtr(z: Real) -> Real:
-    scaled, exponent = 0.5 * _scaled_tail(_ROOT_HALF * abs(z)), -0.5 * z * z
-    tail = scaled * exp(exponent)
-    below = z < 0.0
-    logarithm = log_near_one(where(below, scaled, 1.0 - tail), where(below, scaled - 1.0, -tail))
-    return minimum(logarithm + where(below, exponent, 0.0), 0.0)
+    return minimum(scaled_log_ndtr(z) + where(z < 0.0, -0.5 * z * z, 0.0), 0.0)

@@ -16,6 +16,7 @@ FARTHEST = 1e150  # a square still fits; beyond it a density is taken as a power
 _NEAREST = 1e-300
 _REACH = 24  # half steps; enough for a singularity x^(a - 1) down to a = 3e-4
 _NEGLIGIBLE, _SETTLED, _FINEST_LEVEL = -42.0, 1e-7, 9
+_MOST_PIECES = 300  # an oscillating density has turning points without end
 _NODES, _WEIGHTS = (tuple(map(float, part)) for part in np.polynomial.legendre.leggauss(6))
 
 
@@ -45,8 +46,8 @@ def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
 
 
 @inlined
-def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Real, Real]:
-    """The log integral and the mean score, by the tanh-sinh rule with its step halved until it settles."""
+def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Real, Real, Real]:
+    """The log integral, the mean score and the relative error, by the tanh-sinh rule with its step halved."""
     wanted, bounded = low < high, high - low < inf
     log_size = log(where(bounded, high - low, spread))
     top, total, scored, settled_at, broken = -HUGE, 0.0, 0.0, inf, wanted & ~wanted
@@ -76,31 +77,33 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
                 score = score + times(powers[half][1], shift)
                 top, total, scored = higher, total * kept + weight, scored * kept + times(weight, score)
         result = top + log(total * step)
-        if level > 1 and not any_lane(abs(result - settled_at) > _SETTLED):
+        error = abs(result - settled_at)
+        if level > 1 and not any_lane(error > _SETTLED):
             break
         settled_at, step = result, 0.5 * step
-    return where(broken, nan, result), where(total > 0.0, scored / total, 0.0)
+    return where(broken, nan, result), where(total > 0.0, scored / total, 0.0), error
 
 
 @called
 def _pieces(
     integrand: Function, next_point: Function, low: Real, high: Real, spread: Real
-) -> tuple[Real, Real]:
-    top = widened(-HUGE, low)
-    total = scored = widened(0.0, low)
+) -> tuple[Real, Real, Real]:
+    top, count = widened(-HUGE, low), 0
+    total = scored = doubt = widened(0.0, low)
     while any_lane(low < high):
-        end = minimum(high, evaluate(next_point, low)[0])
-        log_piece, mean = _piece(integrand, low, end, spread)
+        end = minimum(high, evaluate(next_point, low)[0]) if count < _MOST_PIECES else high
+        log_piece, mean, error = _piece(integrand, low, end, spread)
         higher = maximum(top, log_piece)
         kept, weight = exp(top - higher), exp(log_piece - higher)
-        top, total, scored, low = higher, total * kept + weight, scored * kept + weight * mean, end
-    return top + log(total), where(total == 0.0, 0.0, scored / total)
+        total, scored = total * kept + weight, scored * kept + times(weight, mean)
+        top, doubt, low, count = higher, doubt * kept + times(weight, error), end, count + 1
+    return top + log(total), where(total == 0.0, 0.0, scored / total), doubt / total
 
 
 @inlined
 def _integrate(
     integrand: Function, next_point: Function, operands: Real, low: Real, high: Real, spread: Real
-) -> tuple[Real, Real]:
+) -> tuple[Real, Real, Real]:
     low = widened(low, high, spread, operands)
     functions = closure(integrand, operands, low), closure(next_point, operands, low)
     return _pieces(functions[0], functions[1], low, widened(high, low), widened(spread, low))
@@ -115,14 +118,18 @@ def log_integral(
     high: Real,
     spread: Real,
     known: Real,
+    tolerance: float,
 ) -> Real:
     """`known` where that is not NaN, and elsewhere the log of the integral.
 
     `integrand(x, operands)` gives the log density and a score. `next_point(x, operands)` gives first the
-    next peak or kink above x, or infinity; there is at least one. An improper integral is NaN.
+    next peak or kink above x, or infinity; there is at least one. An integral is NaN if it is improper,
+    or has not settled to within `tolerance`.
     """
-    found, _ = _integrate(integrand, next_point, operands, where(known <= inf, high, low), high, spread)
-    return where(known <= inf, known, found)
+    found, _, error = _integrate(
+        integrand, next_point, operands, where(known <= inf, high, low), high, spread
+    )
+    return where(known <= inf, known, where(error > tolerance, nan, found))
 
 
 @inlined

@@ -23,7 +23,7 @@ from priorjit.numerics.lanes import (
     where,
     widened,
 )
-from priorjit.numerics.normal import normal_quantile
+from priorjit.numerics.normal import normal_quantile, normal_quantile_of_log
 
 TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
 _GOOD_ENOUGH = 1e-13  # a guess's relative error
@@ -45,6 +45,15 @@ def past_ties(mass: Real) -> Real:
 
 
 @inlined
+def rarely(compute: Function, operands: Real, needed: Real, usual: Real) -> Real:
+    """`usual`, but where `needed` the result of a formula that is too slow to run for every row."""
+    result = widened(usual, needed, operands)
+    if any_lane(needed):
+        result = where(needed, compute(0.0, operands), result)
+    return result
+
+
+@inlined
 def _first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real) -> Real:
     """A normal quantile, taken in the log of the distance to a bound that lies ahead."""
     margin = 0.5 * minimum(spread, high - low)
@@ -55,39 +64,46 @@ def _first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: 
 
 @inlined
 def solve_tail(
-    tail: Function,
-    operands: Real,
-    p: Real,
-    q: Real,
-    low: Real,
-    high: Real,
-    centre: Real,
-    spread: Real,
-    guess: Real,
-    error: Real,
+    tail: Function, operands: Real, p: Real, q: Real, limits: Real, guess: Real, error: Real
 ) -> Real:
-    p = widened(p, q, low, high, centre, spread, guess, operands)
+    """`guess` where its `error` is small enough, and elsewhere the solution.
+
+    `limits` are the bounds, a rough centre and spread, and the width of the narrowest peak.
+    """
+    low, high, centre, spread, finest = limits
+    p = widened(p, q, limits, guess, operands)
     if not any_lane(~((error < _GOOD_ENOUGH * abs(guess)) & (guess > low) & (guess < high))):
         return widened(guess, p)
-    bounds, start = (
-        (widened(low, p), widened(high, p)),
-        (widened(centre, p), widened(spread, p), widened(guess, p)),
+    side, start = where(p < q, -1.0, 1.0), widened(guess, p)
+    if any_lane(~(abs(guess) < inf)):
+        start = where(abs(guess) < inf, guess, _first_guess(p, q, low, high, centre, spread))
+    return solve_log_tail(tail, operands, log(minimum(p, q)), side, limits, start)
+
+
+@inlined
+def solve_log_tail(
+    tail: Function, operands: Real, target: Real, side: Real, limits: Real, start: Real
+) -> Real:
+    """As `solve_tail`, from the log of the mass on one side, which cannot underflow."""
+    low, high, centre, spread, finest = limits
+    like = widened(target, side, limits, start, operands)
+    bounds = widened(low, like), widened(high, like)
+    bulk = widened(centre, like), widened(spread, like), widened(finest, like)
+    return _solve(
+        closure(tail, operands, like), like, widened(side, like), bounds, bulk, widened(start, like)
     )
-    return _solve(closure(tail, operands, p), p, widened(q, p), bounds, start)
 
 
 @called
-def _solve(tail: Function, p: Real, q: Real, bounds: Real, start: Real) -> Real:
-    """The least x with mass p at or below it, by Newton's method inside a shrinking bracket.
+def _solve(tail: Function, target: Real, side: Real, bounds: Real, bulk: Real, start: Real) -> Real:
+    """The least x with the wanted mass at or below it, by Newton's method inside a shrinking bracket.
 
     Steps are taken in the log of the distance to the nearer bound, where a tail that ends there is
     a straight line. For a tail that runs away from it, so is the log of its negated log.
     """
-    (low, high), (centre, spread, guess) = bounds, start
-    side, target = where(p < q, -1.0, 1.0), log(minimum(p, q))
+    (low, high), (centre, spread, finest) = bounds, bulk
     first, last = just_above(low), just_below(high)
-    x = where(abs(guess) < inf, guess, _first_guess(p, q, low, high, centre, spread))
-    x = clip(where(target > -inf, x, side * inf), first, last)
+    x = clip(where(target > -inf, start, side * inf), first, last)
     below, above, previous = low, high, inf
     active = (target > -inf) & (first < last) & (abs(x) < inf)
     for _ in range(400):
@@ -117,6 +133,8 @@ def _solve(tail: Function, p: Real, q: Real, bounds: Real, start: Real) -> Real:
         sound = (abs(log_tail) < _NO_DIGITS_LEFT) & (abs(log_density) < inf)
         inside = sound & (newton > below) & (newton < above)
         close = (abs(miss) < _LAST_STEP) & (abs(newton - x) <= 1e-6 * (spread + abs(x - centre)))
+        # Beside a gap between peaks the miss is tiny long before x is right.
+        close = close & ((abs(newton - x) <= 1e-6 * finest) | (abs(miss) <= TIE * (1.0 - target)))
         converged = sound & (close | (newton == x))
         useful = inside & (abs(miss) < 0.9 * previous)
         middle = halfway(below, above)
@@ -132,12 +150,11 @@ def _solve(tail: Function, p: Real, q: Real, bounds: Real, start: Real) -> Real:
 
 
 @inlined
-def search_tail(
-    tail: Function, operands: Real, p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real
-) -> Real:
-    """The least whole number with mass p at or below it, by doubling steps and then halving."""
-    side, target = where(p < q, -1.0, 1.0), maximum(log(minimum(p, q)), -1e299)
-    guess = centre + spread * normal_quantile(p - 0.5, maximum(minimum(p, q), 1e-300))
+def search_tail(tail: Function, operands: Real, target: Real, side: Real, limits: Real) -> Real:
+    """The least whole number with the wanted mass at or below it, by doubling steps and then halving."""
+    low, high, centre, spread, _ = limits
+    target = maximum(target, -1e299)
+    guess = centre - side * spread * normal_quantile_of_log(maximum(target, -700.0))
     k = clip(floor(guess + 0.5), low, high - 1.0)
     below, above, stride = low - 1.0, high, 1.0
     active = (low < high) & (abs(k) < inf)

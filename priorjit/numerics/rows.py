@@ -92,6 +92,19 @@ load_rows, store_rows = _transfer(to_lanes=True), _transfer(to_lanes=False)
 
 
 @intrinsic
+def load_column(typing: Any, like: Any, start: Any, width: Any, rows: Any) -> Any:
+    """The number at `start` and, if `like` has lanes, those below it in the next of the `rows` rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, memory, columns, count = (Traced(builder, value) for value in values)
+        lanes = range(WIDTH if like == LANES else 1)
+        starts = [select(count > lane, columns * lane, (count - 1) * columns) for lane in lanes]
+        return from_lanes([load(memory, row) for row in starts]).value
+
+    return like(like, start, types.intp, types.intp), emit
+
+
+@intrinsic
 def load_some(typing: Any, start: Any, position: Any, available: Any, filler: Any) -> Any:
     """Up to WIDTH of the `available` floats from `position` on, and `filler` in the other lanes."""
 

@@ -124,6 +124,11 @@ class GeneratedModule:
         from numba.core.compiler_lock import global_compiler_lock
 
         dispatcher = getattr(self.namespace, name)
+        if not hasattr(dispatcher, "signatures"):
+            raise RuntimeError(
+                "priorjit cannot run with NUMBA_DISABLE_JIT set: its kernels are vector instructions, "
+                "which Python cannot interpret. Unset it, and debug a jitted function through its `.py_func`."
+            )
         with global_compiler_lock:
             if not dispatcher.signatures:
                 self._compile(dispatcher, self.namespace.SIGNATURES[name])

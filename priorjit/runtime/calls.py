@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ascontiguousarray, empty, ndarray
 
-from priorjit.codegen.jobs import BAD_INPUT
+from priorjit.codegen.jobs import BAD_INPUT, NO_GRADIENT
 from priorjit.runtime.program import Program
 from priorjit.runtime.threads import PARALLEL_FROM
 
@@ -31,15 +31,24 @@ def _numbers(name: str, value: Any, widths: Sequence[int]) -> ndarray:
     return array
 
 
-def checked_rows(name: str, given: Any, free: Sequence[str], columns: int) -> ndarray:
-    """A point or a batch that holds the free columns, or else `columns` of them."""
-    is_series = hasattr(given, "iloc") and given.ndim == 1
-    labels = set(given.index if is_series else getattr(given, "columns", ()))
-    if not labels.isdisjoint(free):  # a table's names outrank their order
-        if missing := [column for column in free if column not in labels]:
-            raise ValueError(f"`{name}` has some of the prior's columns by name, but not `{missing[0]}`.")
-        given = given[list(free)].tolist() if is_series else given[list(free)]
-    return _numbers(name, given, [len(free), columns])
+def _labels(table: Any) -> set[Any]:
+    is_series = hasattr(table, "iloc") and table.ndim == 1
+    return set(table.index if is_series else getattr(table, "columns", ()))
+
+
+def _by_name(name: str, table: Any, wanted: Sequence[str]) -> Any:
+    """A table's names outrank their order."""
+    if (labels := _labels(table)).isdisjoint(wanted):
+        return table
+    if missing := [column for column in wanted if column not in labels]:
+        raise ValueError(f"`{name}` has some of the prior's columns by name, but not `{missing[0]}`.")
+    return table[list(wanted)].tolist() if getattr(table, "ndim", 2) == 1 else table[list(wanted)]
+
+
+def checked_rows(name: str, given: Any, free: Sequence[str], columns: Sequence[str]) -> ndarray:
+    """A point or a batch that holds the free columns, or else all of `columns`."""
+    wanted = columns if (labels := _labels(given)) and labels.issuperset(columns) else free
+    return _numbers(name, _by_name(name, given, wanted), [len(free), len(columns)])
 
 
 def _checked_out(out: Any, shape: tuple[int, ...], arrays: Sequence[ndarray]) -> ndarray:
@@ -62,19 +71,19 @@ def _is_plain(array: ndarray) -> bool:
 class Caller:
     """The checked way to run a program on anything that a user passes."""
 
-    def __init__(self, program: Program, free: Sequence[str]) -> None:
-        self.program, self.job, self._free = program, program.job, free
+    def __init__(self, program: Program, free: Sequence[str], names: Sequence[str]) -> None:
+        self.program, self.job, self._free, self._names = program, program.job, free, names
         self._letter = _LETTERS[self.job.reads]
         width = program.inputs if self.job.has_reverse else program.outputs
         self.row_shape = () if self.job.gives == "density" else (width,)
 
     def _arrays(self, given: Any, weights: Any) -> list[ndarray]:
         program = self.program
-        columns = program.columns if self.job.reads == "columns" else program.inputs
+        columns = self._names if self.job.reads == "columns" else self._free
         arrays = [checked_rows(self._letter, given, self._free, columns)]
         if self.job.gives == "pullback":
             gradient, shape = (
-                _numbers("g", weights, [program.outputs]),
+                _numbers("g", _by_name("g", weights, self._names), [program.outputs]),
                 (*arrays[0].shape[:-1], program.outputs),
             )
             if gradient.shape not in (shape, shape[-1:]):
@@ -83,26 +92,26 @@ class Caller:
         return arrays
 
     def __call__(self, given: Any, weights: Any = None, out: Any = None, strict: bool = True) -> Any:
-        program, arrays = self.program, self._arrays(given, weights)
+        arrays = self._arrays(given, weights)
         shape = arrays[0].shape[:-1] + self.row_shape
         out = empty(shape) if out is None else _checked_out(out, shape, arrays)
-        if arrays[0].ndim == 2:
-            status = self._rows(arrays, out)
-        elif not shape:
-            return program.point(program.table, *[np.array(arrays[0], float)] * 2)
-        else:
-            result = empty(shape)
-            status = program.point(program.table, *(np.array(array, float) for array in arrays), result)
-            out[:] = result
-        if status and strict and not self.job.has_density:
-            raise self._fault(arrays, out, status)
-        return out
+        status = self._rows(arrays, out) if arrays[0].ndim == 2 else self._point(arrays, out)
+        if status and strict:
+            self._raise_first_fault(arrays, out)
+        return out if shape else float(out)
+
+    def _point(self, arrays: list[ndarray], out: ndarray) -> bool:
+        """Whether it failed."""
+        program, result = self.program, empty(out.shape or 1)
+        outcome = program.point(program.table, *(np.array(array, float) for array in arrays), result)
+        out[...] = result if out.shape else outcome
+        return outcome != outcome if self.job.has_density else outcome != 0
 
     def _rows(self, arrays: list[ndarray], out: ndarray) -> int:
         """Arrays that need converting go a piece at a time, so that memory does not grow with the batch."""
         program, status = self.program, 0
         if all(map(_is_plain, [*arrays, out])):
-            return program.balanced(len(out) * program.work, program.table, *arrays, out)
+            return program.run_rows(*arrays, out)
         size = max(8, _CONVERTED_AT_ONCE // max(program.columns, 1))
         for start in range(0, len(out), size):
             rows = slice(start, start + size)
@@ -112,16 +121,22 @@ class Caller:
                 out[rows] = result
         return status
 
-    def _fault(self, arrays: list[ndarray], out: ndarray, status: int) -> ValueError:
-        place, point = "", arrays[0]
-        if out.ndim == 2:
-            # A failed row is all NaN, and so may be one that was handed NaN to multiply.
-            for row in np.flatnonzero(np.isnan(out[:, 0])):
-                if status := self._rows(
-                    [array[row : row + 1] for array in arrays], empty((1, *self.row_shape))
-                ):
-                    place, point = f" in row {row}", arrays[0][row]
-                    break
+    def _raise_first_fault(self, arrays: list[ndarray], out: ndarray) -> None:
+        """A failed row holds NaN. So does one that was handed NaN to multiply, which is no fault of ours."""
+        rows = [np.atleast_2d(array) for array in arrays]
+        results = out.reshape(len(rows[0]), -1)
+        for row in np.flatnonzero(np.isnan(results).any(axis=1)):
+            status = self._rows([array[row : row + 1] for array in rows], empty((1, *self.row_shape)))
+            if status and (status != NO_GRADIENT or all(np.isfinite(g[row]).all() for g in rows[1:])):
+                place = f" in row {row}" if arrays[0].ndim == 2 else ""
+                raise self._fault(status, rows[0][row], results[row], place)
+
+    def _fault(self, status: int, point: ndarray, result: ndarray, place: str) -> ValueError:
+        if status == NO_GRADIENT:
+            name = self._free[int(np.argmax(np.isnan(result)))]
+            return ValueError(
+                f"there is no derivative by `{name}`{place}: a formula has a cusp, pole or jump there."
+            )
         if status != BAD_INPUT:
             cell = self.program.step_at(status)[1].cell
             return ValueError(f"for `{cell.name}`{place}: {cell.problem}.")
@@ -156,7 +171,7 @@ class Caller:
                             return result
                     elif given.flags.c_contiguous and given.shape[1] == program.inputs:
                         result = empty((len(given), width))
-                        if not program.balanced(len(given) * program.work, table, given, result):
+                        if not program.run_rows(given, result):
                             return result
                 except (TypeError, IndexError):
                     pass

@@ -49,7 +49,7 @@ class Compiled:
         free = [positions[column.node] for column in model.free]
         log_constant = -self.mass.log if job.has_density else 0.0
         program = Program(job, plan, free, len(positions), log_constant, model.has_loops)
-        return Caller(program, [cell.name for cell in plan.inputs])
+        return Caller(program, [cell.name for cell in plan.inputs], [c.name for c in model.columns])
 
     def program(self, name: str) -> Program:
         return self.caller(name).program

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ import numpy as np
 from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
 from priorjit.codegen.parallel import parallel_source
 from priorjit.codegen.schedule import Step, runs, schedule, wiring
+from priorjit.model.cells import Plan
 from priorjit.model.laws import Table
-from priorjit.model.plans import Plan
 from priorjit.numerics.records import RECORD
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.tabulation import packed
-from priorjit.runtime.threads import Balancer, on_threads
+from priorjit.runtime.threads import LONG, Balancer, on_threads
+
+_SLICE_TIME, _LEAST_SLICE = 0.2, 64  # seconds, and rows
 
 
 def _as_floats(integers: Any) -> np.ndarray:
@@ -120,3 +123,17 @@ class Program:
     @cached_property
     def balanced(self) -> Balancer:
         return Balancer(self.batch, lambda: self.parallel)
+
+    def run_rows(self, *arrays: np.ndarray) -> int:
+        """The status of a batch. A long one returns to Python a few times a second, to hear Ctrl-C."""
+        rows = len(arrays[0])
+        work = rows * self.work
+        if work < LONG:
+            return self.balanced(work, self.table, *arrays)
+        status, start, size = 0, 0, max(_LEAST_SLICE, LONG // 10 // self.work)
+        while start < rows:
+            began = perf_counter()
+            status |= self.balanced(work, self.table, *(array[start : start + size] for array in arrays))
+            start += size
+            size = max(_LEAST_SLICE, int(size * min(_SLICE_TIME / (perf_counter() - began + 1e-9), 100)))
+        return status

@@ -11,7 +11,7 @@ from priorjit.language.folder import Folder
 from priorjit.language.parser import parse
 from priorjit.language.syntax import Tree, from_plain, to_plain
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Declaration:
     folder: Folder = field(default_factory=Folder)
     stored: dict[str, Any] = field(default_factory=dict)  # files read and fits made
     constrained: bool = True
+    strict: bool = True  # format 1 accepted some likely mistakes, and what was stored in it keeps its map
 
     def trees(self) -> list[Tree]:
         return parse(self.statements) if isinstance(self.statements, str) else self.statements
@@ -33,6 +34,7 @@ class Declaration:
             "data": dict(self.data),
             "stored": self.stored,
             "constrained": self.constrained,
+            "strict": self.strict,
         }
         return pickle.dumps(parts, protocol=4)
 
@@ -43,6 +45,8 @@ def from_bytes(version: int, payload: bytes) -> Declaration:
             f"this prior was stored in format {version} by a newer priorjit; upgrade to open it."
         )
     parts = pickle.loads(payload)
+    if version == 1:
+        parts["strict"] = False
     if not isinstance(parts["statements"], str):
         parts["statements"] = [*map(from_plain, parts["statements"])]
     return Declaration(**parts)

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from priorjit.families.catalogue import FAMILIES
+from priorjit.families.catalogue import ALL_FAMILIES
 from priorjit.language.errors import PriorError
 from priorjit.model.graph import Node
-from priorjit.model.laws import Law, Table
+from priorjit.model.laws import Law, Table, argument_count
 from priorjit.model.model import Model
 from priorjit.runtime.cache import load_module
 from priorjit.tables import densities, layout, quantiles
 
 # Each takes tens of milliseconds to build. A model with more distinct laws than this solves for the rest.
 MOST_QUANTILE_TABLES, MOST_DENSITY_TABLES = 64, 256
-Window = tuple[float, float]
-_EVERYWHERE = (-math.inf, math.inf)
+_MOST_CHANGES = 300  # of sign, that are marked in a density; the scan for peaks finds the rest
+# A quantile is singular on both sides of each gap, and each part slows the solver that fills its table.
+_MOST_GAPS, _MOST_TABULATED_PARTS = 2, 100
+_KNOTS = np.array(
+    [-6, -4, -2.5, -1, 0, 1, 2.5, 4, 6]
+)  # around each part of a mixture, in units of its spread
 
 
 def packed(tables: Iterable[Table], start: int) -> tuple[list[np.ndarray], dict[Table, float]]:
@@ -42,17 +45,16 @@ def _formulas(key: Any, part: str) -> Any:
     return load_module(repr((part, key)), generate).namespace
 
 
-def _standardised(law: Law) -> tuple[Law, Any, Any]:
-    """The law at location 0 and scale 1, which one table serves for all, and its location and scale."""
+def _standardised(law: Law) -> Law:
+    """The law at location 0 and scale 1, which one table serves for all."""
     if law.name == "Paneled":
-        inner, location, scale = _standardised(law.inner[0])
-        return law._replace(inner=(inner,), low=0.0, high=0.0), location, scale
-    if law.name not in FAMILIES:
-        return law, 0.0, 1.0
-    family = FAMILIES[law.name]
+        return law._replace(inner=(_standardised(law.inner[0]),), low=0.0, high=0.0)
+    if law.name not in ALL_FAMILIES:
+        return law
+    family = ALL_FAMILIES[law.name]
     standard = {family.location: 0.0, family.scale: 1.0}
     own = tuple(standard.get(name, value) for name, value in zip(family.arguments, law.own, strict=True))
-    return law._replace(own=own, low=0.0, high=0.0), *family.split(law.own)[:2]
+    return law._replace(own=own, low=0.0, high=0.0)
 
 
 def _is_constant(law: Law) -> bool:
@@ -67,14 +69,17 @@ def _bound(law: Law, part: str) -> Any:
     return lambda name: functools.partial(getattr(module, name), table=table, operands=operands)
 
 
-def _density_table(law: Law, window: Window) -> tuple[Any, ...]:
+def _density_table(law: Law) -> tuple[Any, ...]:
     function = _bound(law, "density")
-    low, high = np.clip(np.array(function("bounds")(), float), *window)
-    points = [float(point) for point in function("points")() if low < point < high]
+    low, high = map(float, function("bounds")())
+    changes = [low]
+    while len(changes) <= _MOST_CHANGES and changes[-1] < high:
+        changes.append(float(function("change_after")(np.float64(changes[-1]))))
+    points = [float(point) for point in (*function("points")(), *changes) if low < point < high]
     marks = densities.landmarks(function("log_density"), low, high, points)
     knots, coefficients, log_total = densities.fit_panels(function("log_density"), low, high, marks)
     rise = function("rise")()
-    if window == _EVERYWHERE and abs(np.exp(log_total) - rise) > 1e-6 * abs(rise):
+    if abs(np.exp(log_total) - rise) > 1e-6 * abs(rise):
         raise ValueError("the CDF jumps; declare a point mass with Mixture.")
     bulk = layout.bulk_of(knots, layout.panel_masses(coefficients))
     return Table(layout.panels(knots, coefficients)), float(log_total), *bulk
@@ -90,42 +95,76 @@ def _quantile_table(law: Law) -> Table | None:
     return Table(quantiles.smooth_table(function("quantile"), low, high, on_panels))
 
 
+def _knots(law: Law) -> np.ndarray:
+    """A row of points across the bulk of each part."""
+    if law.name in ("Mixture", "Truncated"):
+        return np.concatenate([_knots(part) for part in law.inner])
+    if law.name == "Repeated":
+        table, count = law.own[:2]
+        width = 1 + argument_count(law.detail)
+        columns = table.numbers[: int(count) * width].reshape(-1, width).T[1:]
+        centre, spread = _formulas(law.detail, "guide").bulk(None, columns)
+    else:
+        centre, spread = _bound(law, "guide")("bulk")()
+    return np.atleast_2d(np.asarray(centre)[..., None] + np.asarray(spread)[..., None] * _KNOTS)
+
+
+def _guide(law: Law) -> Table | None:
+    """For a mixture that no table of polynomials suits: its CDF as straight lines, to start its solver."""
+    count = sum(part.own[1] if part.name == "Repeated" else not part.inner for part in law.parts())
+    if law.whole or count <= _MOST_GAPS + 1:
+        return None
+    x = np.unique(np.clip(_knots(law), law.low, law.high))
+    if len(x) < 2:
+        return None
+    masses = np.maximum(np.diff(np.exp(_bound(law, "guide")("log_tail")(x, -1.0))), 0)
+    density = masses / np.diff(x)
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    gaps = np.count_nonzero(np.diff((density < 1e-4 * peaks).astype(int)) > 0)
+    if not masses.sum() > 0 or (gaps <= _MOST_GAPS and count <= _MOST_TABULATED_PARTS):
+        return None
+    return Table(layout.linear(x.repeat(2)[1:-1], density.repeat(2)))
+
+
+def _has_no_cdf(law: Law) -> bool:
+    if law.name in ALL_FAMILIES:
+        return ALL_FAMILIES[law.name].cdf is None
+    return law.name in ("FromPdf", "FromCdf")
+
+
 class _Tabulator:
     def __init__(self) -> None:
-        self._densities: dict[tuple[Law, Window], tuple[Any, ...]] = {}
+        self._densities: dict[Law, tuple[Any, ...]] = {}
         self._quantiles: dict[Law, Table | None] = {}
         self._needs_no_table = functools.cache(
             lambda key: not hasattr(_formulas(key, "quantile"), "quantile")
         )
 
-    def with_panels(self, law: Law, window: Window = _EVERYWHERE) -> Law:
+    def with_panels(self, law: Law) -> Law:
         """Panels for each part that has only a density. A constant window limits them, however far out."""
-        if law.inner:
-            cut = law.name == "Truncated" and not any(isinstance(bound, Node) for bound in law.own)
-            return law._replace(
-                inner=tuple(self.with_panels(part, law.own if cut else _EVERYWHERE) for part in law.inner)
-            )  # type: ignore[arg-type]
-        if law.name not in ("FromPdf", "FromCdf") and (law.name not in FAMILIES or FAMILIES[law.name].cdf):
-            return law
-        standard, location, scale = _standardised(law)
-        if isinstance(location, Node) or isinstance(scale, Node):
-            if window != _EVERYWHERE:
-                return law
-        else:
-            window = (window[0] - location) / scale, (window[1] - location) / scale
-        if (standard, window) not in self._densities:
+        source = law
+        if law.name == "Truncated" and _has_no_cdf(law.inner[0]) and _is_constant(law._replace(inner=())):
+            source = law._replace(name="Windowed")
+        elif not _has_no_cdf(law):
+            return law._replace(inner=tuple(map(self.with_panels, law.inner)))
+        standard = _standardised(source)
+        if standard not in self._densities:
             if not _is_constant(standard) or len(self._densities) >= MOST_DENSITY_TABLES:
                 return law
-            self._densities[standard, window] = _density_table(standard, window)
-        return law._replace(name="Paneled", own=self._densities[standard, window], inner=(law,), detail=None)
+            self._densities[standard] = _density_table(standard)
+        return law._replace(name="Paneled", own=self._densities[standard], inner=(source,), detail=None)
 
     def with_quantiles(self, law: Law) -> Law:
-        standard = _standardised(law)[0]
+        standard = _standardised(law)
         if law.name in ("Least", "Placed") or (law.name == "Truncated" and not _is_constant(standard)):
             return law._replace(inner=(self.with_quantiles(law.inner[0]),))
         # A table cannot hold the flat stretches of jumps that are neither listed nor whole.
         steps_unknown = not law.whole and any(p.has_mass and not (p.inner or p.atoms) for p in law.parts())
-        if not _is_constant(standard) or steps_unknown or self._needs_no_table(law.key):
+        if not _is_constant(standard) or steps_unknown:
+            return law
+        if guide := _guide(law):
+            return law._replace(name="Guided", own=(guide,), inner=(law,), detail=None)
+        if self._needs_no_table(law.key):
             return law
         if standard not in self._quantiles and len(self._quantiles) < MOST_QUANTILE_TABLES:
             self._quantiles[standard] = _quantile_table(standard)

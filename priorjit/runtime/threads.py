@@ -19,7 +19,7 @@ from priorjit.runtime.cache import load_module
 PARALLEL_FROM = 10_000  # values; below this a launch costs about what it saves
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _IN_MPI = any(os.environ.get(name, "1") != "1" for name in _RANK_COUNTS)
-_LONG = 10_000_000  # values; such a job outlasts any wait for a core
+LONG = 10_000_000  # values; such a job outlasts any wait for a core
 _PATIENCE, _MOST_CREDIT = 20.0, 0.05  # a multiple, and seconds
 _FIRST_CREDIT = 0.01  # seconds, so that one early stall does not pass for busy cores
 
@@ -60,9 +60,9 @@ class Balancer:
         """Call one of the kernels; `work` is roughly the number of values that it computes."""
         if work < PARALLEL_FROM:
             return self._serial(*arguments)
-        self._calls += work < _LONG
+        self._calls += work < LONG
         sets_pace = self._calls <= 2 or self._calls % 128 == 0
-        promising = work >= _LONG or not (sets_pace or self._penalty > 0)
+        promising = work >= LONG or not (sets_pace or self._penalty > 0)
         if promising and threads_allowed() and _launching.acquire(False):
             try:
                 return self._run_parallel(work, arguments)
@@ -81,7 +81,7 @@ class Balancer:
             return self._parallel(*arguments)  # not timed: it starts the threads
         start = perf_counter()
         result = self._parallel(*arguments)
-        if work >= _LONG:
+        if work >= LONG:
             return result
         balance = self._credit + self._serial_pace * work - (perf_counter() - start)
         self._credit, self._penalty = min(max(balance, 0.0), _MOST_CREDIT), -_PATIENCE * balance

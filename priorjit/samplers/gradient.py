@@ -52,7 +52,8 @@ def log_density(prior: Prior, loglike_and_grad: Any) -> Any:
     `z` is a point of the space that `prior.from_normal` maps, where the density integrates to the evidence.
     `loglike_and_grad(x, gradient)` is a jitted function of all columns that returns the log-likelihood and
     fills `gradient`, which starts at 0; or else `loglike_and_grad(x)` returns the two. Where a point is
-    forbidden, or either is not finite, the density is -inf and its gradient 0. A wrong shape gives NaN.
+    forbidden, or either is not finite, the density is -inf and its gradient 0. Where a formula of the prior
+    has no derivative, the density is right and the gradient holds NaN or infinity. A wrong shape gives NaN.
 
     `density.cfunc` is the same as a C function, `int(size_t ndim, double *z, double *gradient,
     double *value, void *)`, with its `ctypes` and `address` on `density` too.
@@ -75,10 +76,13 @@ def log_density(prior: Prior, loglike_and_grad: Any) -> Any:
             slopes[:] = 0.0
             value = loglike(columns[:width], slopes) + constant
             pullback(z, slopes, gradient)
+            size = 0.0
             for k in range(ndim):
                 value -= 0.5 * z[k] ** 2
                 gradient[k] -= z[k]
-                if not math.isfinite(gradient[k]):
+                size += abs(gradient[k])
+            for k in range(0 if math.isfinite(size) else width):
+                if not math.isfinite(slopes[k]):
                     value = -np.inf
         release(memory)
         if math.isfinite(value):

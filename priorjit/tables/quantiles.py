@@ -64,9 +64,10 @@ def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> n
     origins = _origins(median, max(reach, 1e-8 * abs(median)), low, high)
     offsets = median - origins
     inward = np.where(origins <= low, 1.0, np.where(origins >= high, -1.0, np.sign(offsets)))
-    # The size keeps exp(y) a float out to the farthest quantile, even where the median underflows.
-    least = np.maximum(1e-150 * min(high - low, 1.0), 1e-304 * abs([below[-1], above[-1]] - origins))
-    sizes = inward * np.maximum(abs(offsets), least)
+    # The size keeps exp(y) a float from the median to the last quantile, which may be 1e600 apart.
+    distances = np.maximum(abs(np.array([[below[-1], above[-1]], [median, median]]) - origins), TINY)
+    least = np.maximum(1e-150 * min(high - low, 1.0), 1e-304 * distances.max(axis=0))
+    sizes = inward * np.maximum(np.minimum(abs(offsets), 1e304 * distances.min(axis=0)), least)
     starts = np.where(sizes == offsets, median, origins + sizes)
     floor = reach if low < 0 < high else TINY
 

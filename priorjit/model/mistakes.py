@@ -1,0 +1,61 @@
+"""Declarations that have a meaning, but hardly the one that their writer had in mind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from priorjit.language.errors import PriorError, Span
+from priorjit.language.syntax import Tree
+from priorjit.model.graph import Node, Value, ancestors
+from priorjit.model.laws import Law
+
+_ROUNDED_ANGLE = 1e-3  # as when 2 pi is typed 6.283
+
+
+def refuse_repeated_list(tree: Tree, operand: Tree, factor: Value) -> None:
+    """In Python `[0.3] * 3` is a list of three, and here it would be [0.9]."""
+    is_single = operand.kind == "list" and len(operand.children) == 1
+    if is_single and tree.span.line and isinstance(factor, float) and factor % 1 == 0 and factor > 1:
+        raise PriorError(
+            "a list times a number multiplies its elements, and does not repeat it as Python does.",
+            operand.span,
+            f"to repeat, write [... for i in range({factor:.0f})]; to multiply, do so inside the brackets.",
+        )
+
+
+def refuse_draws_in_point_masses(points: Iterable[tuple[Node, Span]], columns: Sequence[Node]) -> None:
+    """`5 + N(0, 1)` among a mixture's parts would be a point mass at a draw that nothing names."""
+    named = set(ancestors(columns, lambda node: bool(node.draw)))
+    for point, span in points:
+        if any(node.draw and node not in named for node in ancestors([point], named.__contains__)):
+            raise PriorError(
+                "among a mixture's parts an expression is a point mass, but this one holds a new draw.",
+                span,
+                "write one call, such as N(5, 1) for 5 + N(0, 1); for a point mass, give the draw a name.",
+            )
+
+
+def _is_same(one: Value, other: Value) -> bool:
+    if isinstance(one, Node) or isinstance(other, Node):
+        return one is other
+    return abs(one - other) < _ROUNDED_ANGLE
+
+
+def _circles(law: Law) -> Iterator[Law]:
+    """The parts that go once around."""
+    is_constant = not isinstance(law.low, Node) and not isinstance(law.high, Node)
+    if law.name.startswith("VonMises") or (is_constant and _is_same(law.high - law.low, math.tau)):
+        yield law
+    for part in law.inner:
+        yield from _circles(part)
+
+
+def refuse_several_circles(name: str, law: Law, span: Span) -> None:
+    """A periodic column wraps at the ends of its support, so all its parts must wrap there too."""
+    if not all(_is_same(part.low, law.low) and _is_same(part.high, law.high) for part in _circles(law)):
+        raise PriorError(
+            f"`{name}` is periodic, but its parts do not all lie on one whole circle.",
+            span,
+            "give each the same start, as in VonMises(mu, kappa, low=0).",
+        )
