@@ -309,6 +309,12 @@ def test_json_and_live_dicts(form, tmp_path):
     np.testing.assert_allclose(found["x"], stats.norm.ppf(LEVELS, 1))
 
 
+def test_a_live_label_stays_text():
+    label = '$x$"}\nb = 1 # \\'
+    prior = pj.compile({"a": core.Uniform(0, 1, latex_label=label)})
+    assert prior.labels == {"a": label.replace("\n", " ")} and not prior.constants
+
+
 def test_a_live_dicts_own_code_is_not_guessed():
     class Uniform(core.Uniform):
         pass

@@ -43,6 +43,7 @@ def _in_extra(error: PriorError, lines_above: int) -> PriorError:
 
 
 def _quoted(text: str) -> str:
+    text = " ".join(text.splitlines())  # JSON may hold line breaks, which would end the statement
     return f'"{text}"' if '"' not in text else "'" + text.replace("'", "′") + "'"
 
 
