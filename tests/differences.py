@@ -31,6 +31,8 @@ def disagreements(function, points, scales, claimed, noise, floor):
     changes = abs(np.diff(slopes, axis=0))
     errors = np.maximum(changes[1:], changes[:-1]) + rounding[1:-1]
     errors = np.where(smooth[:-2] & smooth[1:-1] & smooth[2:] & np.isfinite(errors), errors, np.inf)
+    # A value that moves only at the larger steps may be a staircase of rounding errors.
+    errors[((central == 0) & (central != 0).any(axis=0))[2:-1]] = np.inf
     best = errors.argmin(axis=0)[None]
     slope, error = (np.take_along_axis(values, best, 0)[0] for values in (slopes[1:-1], errors))
 

@@ -187,3 +187,10 @@ def test_sympy_is_imported_only_by_its_users():
         sympy.Piecewise((a, condition), (0, True))
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_empirical_draw_keeps_its_names_when_others_use_it():
+    pair = pj.Empirical(np.random.default_rng(0).normal([0, 10], 1, (200, 2)))
+    prior = pj.compile({"sum": pair[0] + pair[1], ("x", "y"): pair, "again": pair})
+    total, x, y, *again = prior.transform([0.5, 0.5])
+    assert prior.free == ("x", "y") and (total, again) == (x + y, [x, y]) and y == pytest.approx(10, abs=0.3)

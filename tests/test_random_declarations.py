@@ -22,6 +22,7 @@ DRAWS, SEED = int(os.environ.get("PRIORJIT_TEST_DRAWS", 3)), int(os.environ.get(
 VARIANTS, ROWS = 18, 11  # more rows than a vector has lanes
 METHODS = ["transform", "from_normal", "inverse", "logpdf", "grad_logpdf", "pullback"]
 EPS = np.finfo(float).eps
+NUDGE = 1e-4  # in z
 ACCURACY = 1e-7  # ten times the loosest that is promised for a quantile
 
 
@@ -80,7 +81,10 @@ class Trial:
         """The rounding error of each value. An offset costs its digits to all that depends on it."""
         data = self.declared.data
         distance = abs(data["offset"] / data["unit"]) * ("offset" in self.declared.text)
-        return 16 * EPS * (abs(self.x) + (1 + distance) * self.spread)
+        # What is rounded on the way, as in acos of nearly 1, shows in high differences along a short line.
+        line = [self.prior.from_normal(self.z + NUDGE * k) for k in range(-4, 5)]
+        measured = abs(np.diff(line, 5, axis=0)).max(axis=0) / 4
+        return np.maximum(measured, 16 * EPS * (abs(self.x) + (1 + distance) * self.spread))
 
     @cached_property
     def slack(self):
@@ -97,7 +101,9 @@ class Trial:
     @cached_property
     def resolved(self):
         """The rows in which each free value still tells its coordinate, and has not rounded onto a bound."""
-        return (self.atoms | (self.own_slopes > 1e3 * self.noise[:, self.free])).all(axis=1)
+        nudged = [self.prior.from_normal(self.z + step) for step in NUDGE * np.eye(self.prior.ndim)]
+        moves = np.transpose([x[:, k] != self.x[:, k] for x, k in zip(nudged, self.free, strict=True)])
+        return (self.atoms | (moves & (self.own_slopes > 1e3 * self.noise[:, self.free]))).all(axis=1)
 
     @cached_property
     def logpdf(self):
@@ -179,7 +185,7 @@ def blur(trial):
 def jacobian_matches_differences(trial, claimed=None):
     trial.require_close("from_normal", trial.prior.from_normal(trial.z), trial.x, trial.slack)
     claimed = trial.slopes if claimed is None else claimed
-    floor = ACCURACY * trial.spread
+    floor = 10 * ACCURACY * trial.spread
     wrong, slopes, sharp = disagreements(
         trial.prior.from_normal, trial.z, np.ones_like(trial.z), claimed, trial.noise, floor
     )

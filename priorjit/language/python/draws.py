@@ -167,7 +167,7 @@ def _argument(name: str, value: Any) -> Operand:
 def _holds_text(value: Any) -> bool:
     is_numeric = getattr(getattr(value, "dtype", None), "kind", "O") in "fiub"
     is_list = hasattr(value, "__len__") and np.iterable(value)
-    return is_list and not is_numeric and any(isinstance(item, str) for item in value)
+    return is_list and not is_numeric and any(isinstance(item, str | os.PathLike) for item in value)
 
 
 def _shape_of(value: Operand | None) -> tuple[int, ...]:
@@ -212,3 +212,16 @@ def drawn(call: Draw) -> Any:
 def draw(distribution: Any) -> Any:
     """A draw from a frozen `scipy.stats` distribution or a shrinkage prior, to use in an expression."""
     return drawn(_foreign_draw(distribution))
+
+
+def whole_draw(value: Operand) -> Draw | None:
+    """The call that this is, or that it lists all the elements of, in their order."""
+    if isinstance(value, Draw):
+        return value
+    if not isinstance(value, Expression) or value.operation != "list" or not value.operands:
+        return None
+    indexed = [v.operands for v in value.operands if isinstance(v, Expression) and v.operation == "index"]
+    if len(indexed) < len(value.operands) or not isinstance(call := indexed[0][0], Draw):
+        return None
+    is_in_order = all(whole is call and index == [k] for k, (whole, *index) in enumerate(indexed))
+    return call if is_in_order and _shape(call) == (len(indexed),) else None

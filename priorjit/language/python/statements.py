@@ -11,7 +11,7 @@ import numpy as np
 
 from priorjit.language.errors import MOST_NESTING, PriorError, Span
 from priorjit.language.python.builders import checked_condition
-from priorjit.language.python.draws import Draw, ScipyDraw, Text, captured, distribution_slots
+from priorjit.language.python.draws import Draw, ScipyDraw, Text, captured, distribution_slots, whole_draw
 from priorjit.language.python.expression import Data, Expression, Name, Operand, Variable, is_scalar
 from priorjit.language.python.foreign import ScipyTables
 from priorjit.language.syntax import Tree
@@ -55,10 +55,10 @@ class _Writer:
     Only the part of a formula that depends on its variable is written out in place.
     """
 
-    def __init__(self, used: dict[Expression, Span]) -> None:
+    def __init__(self, used: dict[Expression, Span], homes: dict[Expression, tuple[str, ...]]) -> None:
         self.data: dict[str, Any] = {}
         self.span = Span(0, 0, "")
-        self._used = used
+        self._used, self._homes = used, homes
         self._names: dict[Expression, str] = {}
         self._data_names: dict[Any, str] = {}
         self._tables = ScipyTables()
@@ -73,8 +73,19 @@ class _Writer:
         for value in sorted(self._used, key=lambda value: value.serial):
             if not value.variables and value.operation not in _WRITTEN_IN_PLACE:
                 self.span = self._used[value]
-                statements.append(self.tree("hidden", self._name(value), self._written(value, 0)))
+                body = self._home(value) if value in self._homes else self._written(value, 0)
+                statements.append(self.tree("hidden", self._name(value), body))
         return statements
+
+    def _home(self, call: Expression) -> Tree:
+        names = [self.tree("name", name) for name in self._homes[call]]
+        return self.tree("list", None, *names) if len(names) > 1 else names[0]
+
+    def definition(self, names: tuple[str, ...], value: Operand) -> Tree:
+        targets = self.tree("targets", None, *(self.tree("target", name) for name in names))
+        is_home = isinstance(value, Draw) and self._homes.get(value) == names
+        body = self._call(value, 0) if isinstance(value, Draw) and is_home else self.value(value)
+        return self.tree("definition", (), targets, body)
 
     def _name(self, value: Expression) -> str:
         return self._names.setdefault(value, f"<{len(self._names)}>")
@@ -162,13 +173,19 @@ class _Writer:
         return self.tree("call", call.family, *children)
 
 
+def _reads_names(call: Draw) -> bool:
+    """Empirical matches a table's columns to the names that it defines, so it stands in their definition."""
+    return call.family == "Empirical" or (call.family == "Truncated" and any(map(_reads_names, call.parts())))
+
+
 def _entry(title: str, value: Any) -> tuple[Operand, Span]:
     span = Span(0, 0, title)
     try:
-        return captured(value), span
+        call = whole_draw(value := captured(value))
     except PriorError as error:
         error.span = error.span or span
         raise
+    return value if call is None else call, span
 
 
 def _names(key: Any) -> tuple[str, ...]:
@@ -196,14 +213,17 @@ def converted(
     units: Mapping[str, str],
 ) -> tuple[list[Tree], dict[str, Any]]:
     annotations = _annotations(periodic, labels, units)
-    entries = [_entry(", ".join(_names(key)), value) for key, value in declaration.items()]
+    entries = [(_names(key), _entry(", ".join(_names(key)), value)) for key, value in declaration.items()]
     conditions = [require] if is_scalar(require) or isinstance(require, str) else require
     requirements = [_entry("require", checked_condition(condition)) for condition in conditions]
-    writer = _Writer(_values_used(entries + requirements))
+    homes: dict[Expression, tuple[str, ...]] = {}
+    for names, (value, _) in entries:
+        if isinstance(value, Draw) and _reads_names(value):
+            homes.setdefault(value, names)
+    writer = _Writer(_values_used([entry for _, entry in entries] + requirements), homes)
     statements = writer.hidden_statements()
-    for key, (value, writer.span) in zip(declaration, entries, strict=True):
-        targets = writer.tree("targets", None, *(writer.tree("target", name) for name in _names(key)))
-        statements.append(writer.tree("definition", (), targets, writer.value(value)))
+    for names, (value, writer.span) in entries:
+        statements.append(writer.definition(names, value))
     for value, writer.span in requirements:
         statements.append(writer.tree("requirement", None, writer.value(value)))
     return statements + annotations, writer.data
