@@ -29,13 +29,19 @@ def check(prior, record):
     )
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT + 1), "1-mistakes"])
 def test_stored_priors(version):
     records = json.loads((FOLDER / f"format-{version}.json").read_text())
     for prior, record in zip(
         pickle.loads((FOLDER / f"format-{version}.pickle").read_bytes()), records, strict=True
     ):
         check(prior, record)
+
+
+def test_what_format_1_accepted_survives_storing_it_again():
+    for prior in pickle.loads((FOLDER / "format-1-mistakes.pickle").read_bytes()):
+        restore, (version, _, payload) = prior.__reduce__()
+        assert restore(version, f"not remembered: {prior.names}", payload).names == prior.names
 
 
 def test_a_stored_declaration():

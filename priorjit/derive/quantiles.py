@@ -57,11 +57,12 @@ def _where_held(law: Formulas, slope: Expr, operand: Expr, varies: bool) -> Expr
     first, last = _innermost(law)
     held = fn.where(last <= VALUE, derivative(law.high, operand), slope)
     held = fn.where(first >= VALUE, derivative(law.low, operand), held)
-    result = fn.where(fn.absolute(slope) < INF, slope, held)
-    if varies and slope.has(op.Operator) and not isinstance(law.spread, op.Operator):
+    if not slope.has(op.Operator):
+        return fn.where(fn.absolute(slope) < INF, slope, held)
+    if varies and not isinstance(law.spread, op.Operator):
         limit = derivative(clipped(law.centre, law.low, law.high), operand)
-        result = fn.where(law.spread <= 0, limit + fn.chain(derivative(law.spread, operand), NAN), result)
-    return result
+        return fn.where(law.spread <= 0, limit + fn.chain(derivative(law.spread, operand), NAN), held)
+    return held
 
 
 def _slope(value: Expr, operand: Expr) -> Expr:
@@ -84,7 +85,11 @@ def from_cube(key: Any, u: Expr, arguments: Sequence[Expr], varies: bool) -> Rul
     def slope(operand: Expr) -> Expr:
         if not law.density:
             return sp.S.Zero
-        return _slope(raw, u) if operand == u else _where_held(law, _slope(raw, operand), operand, varies)
+        return (
+            _slope(raw, u)
+            if operand == u
+            else _where_held(law, _slope(raw, operand), operand, varies and raw.has(op.solve_tail))
+        )
 
     return Rule(_inside(law, raw, p, q, varies), valid=VALUE <= INF if varies else sp.true, slope=slope)
 
@@ -131,7 +136,7 @@ def from_normal(key: Any, z: Expr, arguments: Sequence[Expr], varies: bool) -> R
         change = _slope(raw, operand)
         if goes_deep:
             change = patched(change, _slope(_deep(key, z, arguments, VALUE), operand))
-        return _where_held(law, change, operand, varies and _resolves_tiny_tails(raw))
+        return _where_held(law, change, operand, varies and raw.has(op.solve_tail))
 
     value = patched(raw, _deep(key, z, arguments, raw)) if goes_deep else raw
     value = _inside(law, value, sp.S.One, sp.S.One, varies)

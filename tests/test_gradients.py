@@ -1,0 +1,147 @@
+"""A gradient that exists is right, and one that does not never passes for 0."""
+
+import mpmath as mp
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import priorjit as pj
+
+
+def test_a_zero_in_the_data():
+    t, x = np.array([0, 1, 10]), np.array([1, 0.05, 1.6, 4.7])
+    prior = pj.compile("D = U(0.5, 3)\ny[i] = N(sqrt(2*D*t[i]), 0.1) for i in range(3)", data={"t": t})
+    mean = np.sqrt(2 * t)
+    assert prior.grad_logpdf(x)[0] == pytest.approx(((x[1:] - mean) / 0.01 * mean / 2).sum())
+    assert np.isfinite(prior.jacobian(np.full(4, 0.5))).all()
+
+
+# Each is added to `a`, at a = 1.5 and zero = 0; then its own derivative by `a`.
+STEEP_PARTS = {
+    "zero^a": 0,
+    "(a * zero)^0.3": 0,
+    "hypot(a * zero, zero / a)": 0,
+    "atan2(a * zero, a * zero)": 0,
+    "acos(1 - a * zero)": 0,
+    "sqrt(max(1 - a, 0))": 0,
+    "sqrt(floor(a) - 1)": 0,
+    "where(a > 2, sqrt(a - 2), 3 * a)": 3,
+    "where(a > 1.5, log(a - 1.5), a^2)": 3,
+    "1 / (1 + exp(1000 * a))": 0,
+    "log(1 / (1 + exp(300 * a)))": -300,
+    "1e25 * tanh(20 * a) - 1e25": 8e26 * np.exp(-60),
+    "sqrt(exp(-1000 * a))": 0,
+    "sqrt(sum(zero * a^k for k in range(1, 12)))": 0,
+    "exp(-sqrt((a - 1.5)^2)^2)": 0,
+}
+
+
+def test_a_flat_path_stays_flat_however_steep_its_other_parts():
+    lines = ["a = U(1, 2)", *(f"y{k} = a + ({part})" for k, part in enumerate(STEEP_PARTS))]
+    slopes = pj.compile("\n".join(lines), data={"zero": 0}).jacobian([0.5])[1:, 0] - 1
+    assert dict(zip(STEEP_PARTS, slopes, strict=True)) == pytest.approx(STEEP_PARTS)
+
+
+def test_a_gradient_that_does_not_exist_is_an_error():
+    prior = pj.compile("h = N(0, 1)\nk = N(0, 1)\ny = N(sqrt(h^2 + k^2), 1)")
+    with pytest.raises(ValueError, match="no derivative by `h` in row 1"):
+        prior.grad_logpdf(np.array([[1.0, 0, 1], [0, 0, 1]]))
+    with pytest.raises(ValueError, match="no derivative by `h`:"):
+        prior.pullback([0.5, 0.5, 0.5], [0, 0, 1])
+    assert prior.pullback([0.5, 0.5, 0.5], [1, 0, 0]) == pytest.approx([np.sqrt(2 * np.pi), 0, 0])
+    assert np.isnan(prior.pullback([0.3, 0.5, 0.5], [np.nan, 0, 0])[0])
+
+
+@pytest.mark.parametrize(
+    "text", ["x = N(0, 1)\nr = sqrt(max(x, 0))", "x = U(0, 10)\nr = 1/(1 + exp(-(x - 8)/0.01))"]
+)
+def test_hmc_keeps_a_flat_region(text):
+    @numba.njit
+    def loglike(x, gradient):
+        gradient[1] = 1 - x[1]
+        return -0.5 * (x[1] - 1) ** 2
+
+    gradient = np.empty(1)
+    value = pj.samplers.log_density(pj.compile(text), loglike)(np.array([-2.0]), gradient)
+    assert (value, gradient[0]) == pytest.approx((stats.norm.logpdf(-2) - 0.5, 2))
+
+
+def test_a_window_far_from_the_mean():
+    def density(m, s, x):
+        flip = 1 if m > 0 else -1
+        return mp.log(mp.npdf(x, m, s) / abs(mp.ncdf(flip * (1 - m) / s) - mp.ncdf(-flip * m / s)))
+
+    prior = pj.compile("m = U(-5, 5)\ns = U(0, 1)\nx = TruncatedNormal(m, s, 0, 1)")
+    for point in [2.0, 1e-4, 1 - 5e-9], [-1.0, 1e-9, 3e-18], [-0.5, 0.02, 1e-3]:
+        with mp.workdps(90):
+            exact = [*map(mp.mpf, point)]
+            true = [float(mp.diff(density, exact, order, h=1e-40)) for order in np.eye(3, dtype=int).tolist()]
+            assert prior.logpdf(point) == pytest.approx(float(density(*exact)) - np.log(10), rel=1e-12)
+        assert prior.grad_logpdf(point) == pytest.approx(true, rel=1e-9)
+    assert prior.transform([0.4, 1e-9, 0.3])[2] == pytest.approx(-1e-18 * np.log(0.7), rel=1e-12, abs=0)
+
+
+def test_a_draw_on_its_bound_moves_with_the_bound():
+    prior = pj.compile("low = U(1, 2)\nx = TruncatedNormal(0, 1, low=low)\ny = Weibull(low, 1)")
+    assert prior.pullback([0.5, 0, 0], [0, 1, 1])[0] == pytest.approx(1)
+
+
+def test_a_discrete_column_has_no_gradient():
+    assert pj.compile("k = Poisson(3)\nx = N(k, 1)").grad_logpdf([2, 3]).tolist() == [0, -1]
+
+
+def test_a_named_gradient():
+    prior = pj.compile("a = U(0, 1)\nb = U(0, 10)")
+    assert prior.pullback([0.5, 0.5], pd.Series({"b": 1.0, "a": 0.0})) == pytest.approx([0, 10])
+
+
+# The log of the mass above x if side > 0, else below it.
+LOG_TAILS = {
+    "Exponential(rate=t)": lambda x, t, side: -t * x,
+    "HalfNormal(t)": lambda x, t, side: mp.log(mp.erfc(x / t / mp.sqrt(2))),
+    "Gamma(3, scale=t)": lambda x, t, side: mp.log(mp.gammainc(3, x / t, mp.inf, regularized=True)),
+    "Logistic(t, 2)": lambda x, t, side: -mp.log1p(mp.exp(side * (x - t) / 2)),
+    "TruncatedNormal(t, 2, low=0)": lambda x, t, side: mp.log(mp.ncdf((t - x) / 2) / mp.ncdf(t / 2)),
+    "Mixture([N(t, 1), N(0, 3)])": lambda x, t, side: mp.log(
+        (mp.ncdf(side * (t - x)) + mp.ncdf(-side * x / 3)) / 2
+    ),
+    "FromPdf(v -> v * exp(-v^2), 0, inf)": lambda x, t, side: -x * x,
+}
+
+
+@pytest.mark.parametrize("z", [29.0, 40.0, 300.0, -60.0])
+def test_the_normal_space_has_no_end(z, deep_prior):
+    point = np.r_[0, [z] * len(LOG_TAILS)]
+    x, side, gradient = deep_prior.from_normal(point), np.sign(z), np.empty(len(point))
+    for column, (law, log_tail) in enumerate(LOG_TAILS.items(), 1):
+        if z < 0 and not law.startswith(("Logistic", "Mixture")):
+            assert 0 < x[column] < 1e-250
+            continue
+        deep_prior.kernels.normal_pullback(point, np.eye(len(point))[column], gradient)
+        with mp.workdps(40):
+            at = mp.mpf(x[column]), mp.mpf(1.5), side
+            assert float(log_tail(*at)) == pytest.approx(special.log_ndtr(-abs(z)), rel=1e-10), law
+            by_x, by_t = (mp.diff(log_tail, at, order) for order in [(1, 0, 0), (0, 1, 0)])
+            by_z = mp.diff(lambda z: mp.log(mp.ncdf(-abs(z))), z)
+        expected = [float(-by_t / by_x) * stats.norm.pdf(0), float(by_z / by_x)]
+        assert gradient[[0, column]] == pytest.approx(expected, rel=1e-7, abs=1e-12), law
+
+
+@pytest.fixture(scope="module")
+def deep_prior():
+    return pj.compile("\n".join(["t = U(1, 2)", *(f"x{k} = {law}" for k, law in enumerate(LOG_TAILS))]))
+
+
+def test_ordered_draws_and_counts_far_out():
+    prior = pj.compile("x = Ordered(N(0, 1), 2)\nk = Poisson(3)")
+    for z in -50, 60:
+        first, second, count = prior.from_normal([z, 0, abs(z)])
+        level = special.log_ndtr(-abs(z))
+        assert (
+            2 * special.log_ndtr(-first) if z > 0 else np.log(2) + special.log_ndtr(first)
+        ) == pytest.approx(level)
+        assert special.log_ndtr(-second) - special.log_ndtr(-first) == pytest.approx(np.log(0.5))
+        above = [mp.log(mp.gammainc(k + 1, 0, 3, regularized=True)) for k in (count - 1, count)]
+        assert above[0] > level >= above[1]

@@ -1,0 +1,79 @@
+"""Declarations with a meaning that their writer hardly had in mind, and the ways out."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import priorjit as pj
+
+SINGULAR = "[[1 - 1/3, -1/3, -1/3], [-1/3, 1 - 1/3, -1/3], [-1/3, -1/3, 1 - 1/3]]"
+MISTAKES = {
+    "r = N([1, 2, 3], [0.3]*3)": "does not repeat",
+    "n = 3\nr = N(n * [0.3], 1)": "does not repeat",
+    "m = Mixture([5 + N(0, 1), N(0, 1)])": "new draw",
+    "s = U(1, 2)\nm = Truncated(Mixture([0, -s * HalfNormal(1)]), low=-3)": "new draw",
+    "a = Mixture([VonMises(0, 2), VonMises(3, 2)]) {periodic}": "low=0",
+    "a = Mixture([U(0, 2*pi), U(-pi, pi)]) {periodic}": "one whole circle",
+    "m = U(0, 6)\na = Mixture([VonMises(m, 2), U(0, 2*pi)]) {periodic}": "one whole circle",
+    "a = Truncated(VonMises(3, 2), -pi, pi) {periodic}": "one whole circle",
+    f"z = MultivariateNormal([0, 0, 0], {SINGULAR})": "singular",
+    f"z = MultivariateStudentT(4, [0, 0, 0], 1e20 * {SINGULAR})": "singular",
+}
+
+
+@pytest.mark.parametrize("text", MISTAKES)
+def test_refused(text):
+    with pytest.raises(pj.PriorError, match=MISTAKES[text]):
+        pj.compile(text)
+
+
+def test_a_shifted_draw_among_a_mixtures_parts_in_python():
+    with pytest.raises(pj.PriorError, match="new draw"):
+        pj.compile({"m": pj.Mixture([5 + pj.N(0, 1), pj.N(0, 1)])})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "r = N([0.3] * 2.5 + [1, 2] * 3, 1)",
+        "n = N(0, 1)^2\nm = Mixture([5 + n, N(0, 1)])",
+        "a = Mixture([VonMises(0, 2), U(0, 1), 0.5]) {periodic}",
+        "m = U(0, 6)\na = Mixture([VonMises(m, 2), VonMises(m, 20)]) {periodic}",
+        "a = Mixture([VonMises(1, 2, low=0), U(0, 6.2832)]) {periodic}",
+        "z = MultivariateNormal([0, 0], [[1e-30, 0.999999999], [0.999999999, 1e30]])",
+    ],
+)
+def test_their_neighbours_are_accepted(text):
+    assert pj.compile(text).ndim > 0
+
+
+def test_a_dependent_covariance_that_is_singular():
+    prior = pj.compile(f"s = U(1, 2)\nz = MultivariateNormal([0, 0, 0], s * {SINGULAR})")
+    assert (prior.logpdf(np.c_[np.linspace(1, 2, 50), np.zeros((50, 3))]) == -np.inf).all()
+    with pytest.raises(ValueError, match="positive definite"):
+        prior.sample(50, 0)
+
+
+@pytest.mark.parametrize(
+    "law", ["FromPdf(v -> 1 + a*v, low=-1, high=1)", "FromCdf(v -> v + a*v*(1 - v), low=0, high=1)"]
+)
+def test_a_dependent_formula_that_is_no_distribution(law):
+    prior = pj.compile(f"a = U(0, 2)\nx = {law}")
+    assert np.isfinite(prior.logpdf(prior.transform(np.array([[0.5, 0.3], [0.1, 0.9]])))).all()
+    with pytest.raises(ValueError, match="`x` in row 0.*negative"):
+        prior.transform(np.array([[0.6, 0.3]]))
+    with pytest.raises(ValueError, match="`x` in row 1.*negative"):
+        prior.logpdf(np.array([[2.5, 0.3], [1.2, 0.3]]))
+
+
+@pytest.mark.parametrize("mu", ["5.9", "U(-0.1, 11.9)"])
+def test_von_mises_on_a_circle_of_ones_choice(mu):
+    def mass(high):
+        return integrate.quad(stats.vonmises(4, 5.9).pdf, 1, high)[0]
+
+    prior = pj.compile(f"mu = {mu}\na = VonMises(mu, 4, low=1) {{periodic}}")
+    u = np.c_[np.full(5, 0.5), [0, 0.01, 0.4, 0.99, 1]][:, -prior.ndim :]
+    x = prior.transform(u)
+    assert x[[0, -1], -1].tolist() == [1, 1 + 2 * np.pi]
+    assert [mass(value) for value in x[:, -1]] == pytest.approx(u[:, -1], abs=1e-8)
+    assert prior.grad_logpdf(x)[:, 0] * (-1) ** prior.ndim == pytest.approx(4 * np.sin(x[:, -1] - 5.9))
