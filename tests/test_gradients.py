@@ -83,6 +83,26 @@ def test_a_window_far_from_the_mean():
     assert prior.transform([0.4, 1e-9, 0.3])[2] == pytest.approx(-1e-18 * np.log(0.7), rel=1e-12, abs=0)
 
 
+def test_other_laws_cut_far_out():
+    # Each law's density and its mass above x, in terms of its scale; then the scale, and a value.
+    laws = {
+        "Gamma(2.5, scale=s0)": (lambda x, s: mp.gammainc(2.5, x / s, mp.inf), 1e-7, 1 + 3e-7),
+        "LogNormal(-1, s1)": (lambda x, s: mp.ncdf(-(mp.log(x) + 1) / s), 2e-4, 1 + 1e-7),
+        "Mixture([N(0, s2), N(0.5, s2)])": (
+            lambda x, s: mp.ncdf(-x / s) + mp.ncdf((0.5 - x) / s),
+            1e-4,
+            1 + 6e-8,
+        ),
+    }
+    lines = [f"s{k} = U(0, 1)\nx{k} = Truncated({law}, low=1)" for k, law in enumerate(laws)]
+    found = pj.compile("\n".join(lines)).grad_logpdf([v for _, *point in laws.values() for v in point])
+    for (above, scale, x), slope in zip(laws.values(), found[::2], strict=True):
+        with mp.workdps(60):
+            by_x, both = (mp.diff(above, (x, scale), order, h=1e-20) for order in [(1, 0), (1, 1)])
+            true = both / by_x - mp.diff(above, (1, scale), (0, 1), h=1e-20) / above(1, mp.mpf(scale))
+        assert slope == pytest.approx(float(true), rel=1e-6)
+
+
 def test_a_draw_on_its_bound_moves_with_the_bound():
     prior = pj.compile("low = U(1, 2)\nx = TruncatedNormal(0, 1, low=low)\ny = Weibull(low, 1)")
     assert prior.pullback([0.5, 0, 0], [0, 1, 1])[0] == pytest.approx(1)

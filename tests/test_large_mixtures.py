@@ -18,6 +18,12 @@ def test_a_comb_of_narrow_normals(count):
     assert prior.logpdf(x) == pytest.approx(special.logsumexp(parts.logpdf(x), axis=1) - np.log(count))
 
 
+def test_a_comb_of_tiny_boxes():
+    prior = pj.compile("x = Mixture([U(n * 1e-30, (n + 0.01) * 1e-30) for n in range(30)])")
+    box, within = np.divmod(30 * (u := np.random.default_rng(0).random((100, 1))), 1)
+    assert prior.transform(u) / 1e-30 == pytest.approx(box + 0.01 * within, rel=1e-12)
+
+
 def test_groups_of_several_families_beside_other_parts():
     lines = (
         [f"N({k}, 0.3)" for k in range(6)] + [f"Gamma({k}, scale=1)" for k in range(1, 7)] + ["Laplace(m, 1)"]

@@ -55,7 +55,12 @@ def test_a_dependent_covariance_that_is_singular():
 
 
 @pytest.mark.parametrize(
-    "law", ["FromPdf(v -> 1 + a*v, low=-1, high=1)", "FromCdf(v -> v + a*v*(1 - v), low=0, high=1)"]
+    "law",
+    [
+        "FromPdf(v -> 1 + a*v, low=-1, high=1)",
+        "FromCdf(v -> v + a*v*(1 - v), low=0, high=1)",
+        "FromCdf(v -> v + where(v > 0.5, max(a - 1, 0), 0), low=0, high=1)",
+    ],
 )
 def test_a_dependent_formula_that_is_no_distribution(law):
     prior = pj.compile(f"a = U(0, 2)\nx = {law}")

@@ -47,9 +47,17 @@ def test_a_jump_with_no_formula_for_its_place():
         prior.grad_logpdf([2, 0.5])
 
 
+def test_a_power_law_that_barely_converges():
+    prior = pj.compile("a = U(-2, 0)\nx = FromPdf(v -> v^a, low=1, high=inf)")
+    for a in -1.5, -1.01:
+        assert prior.logpdf([a, 3]) == pytest.approx(stats.pareto(-a - 1).logpdf(3) - np.log(2), abs=1e-7)
+    with pytest.raises(ValueError, match="improper"):
+        prior.logpdf([-0.9, 3])
+
+
 def test_overflow_is_no_silent_nan():
     with pytest.raises(ValueError, match="`y`.*undefined"):
-        pj.compile("x = U(0, 1000)\ny = exp(x)/(1 + exp(x))").transform([0.9])
+        pj.compile("x = U(0, 1000)\ny = max(0, exp(x)/(1 + exp(x)))").transform([0.9])
     with pytest.raises(ValueError, match="`k`.*between 0 and 1"):
         pj.compile("x = U(-1, 1)\nk = Bernoulli(sqrt(x))").transform([0.1, 0.5])
 

@@ -29,7 +29,7 @@ def _is_costly(quantile: Any, arguments: Any) -> bool:
 def law_source(key: Any, part: str) -> str:
     """For `part` "density", the log density as written. For "quantile", what tabulating that needs.
 
-    For "guide", the law's rough centre and spread and its log tail.
+    For "guide", the law's rough centre and spread with its bounds, and its log tail.
     """
     arguments = sp.symbols(f"a:{argument_count(key)}", real=True)
     x, side, p, q = sp.symbols("x side p q", real=True)
@@ -43,7 +43,7 @@ def law_source(key: Any, part: str) -> str:
     elif part == "guide":
         law = law.placed()
         functions |= {
-            "bulk": ("", sp.Tuple(law.centre, law.spread)),
+            "bulk": ("", sp.Tuple(law.centre, law.spread, law.low, law.high)),
             "log_tail": ("x, side, ", law.log_tail(x, side)),
         }
     elif not law.direct or _is_costly(law.direct(p, q), arguments):

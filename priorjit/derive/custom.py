@@ -76,7 +76,7 @@ def custom(
     log_height = fn.where(stabilised(height) < 0, NAN, log_size(height))
 
     def at(x: Expr) -> Expr:
-        return stabilised(primitive).xreplace({v: clipped(x, -FARTHEST, FARTHEST)})
+        return stabilised(primitive).xreplace({v: clipped(sp.S(x), -FARTHEST, FARTHEST)})
 
     def closed_tail(x: Expr, side: Expr) -> Expr:
         """NaN, which calls for quadrature, where the difference has lost more than four digits."""
@@ -85,7 +85,11 @@ def custom(
         size = sum(fn.absolute(term.xreplace({v: clipped(x, -FARTHEST, FARTHEST)})) for term in terms)
         size += fn.absolute(at(low)) + fn.absolute(at(high))
         mass = side * (fn.where(side < 0, at(low), at(high)) - at(x))
-        return fn.where((mass > 1e-4 * size) & (mass < FARTHEST**0.5), sp.log(mass), NAN)
+        # An end at infinity is taken at FARTHEST, which is sound only if no mass is left out there.
+        ends = (fn.where(side < 0, low, x), -FARTHEST), (fn.where(side < 0, x, high), FARTHEST)
+        left_out = (fn.where(fn.absolute(end) < FARTHEST, 0, at(far) - at(far * 1e-10)) for end, far in ends)
+        has_ended = sum(map(fn.absolute, left_out)) <= 1e-14 * mass
+        return fn.where((mass > 1e-4 * size) & (mass < INF) & has_ended, sp.log(mass), NAN)
 
     def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
         root = next(solutions(primitive, v, level := sp.Dummy(real=True)), None)
@@ -105,6 +109,9 @@ def custom(
     if checked and known and not _keeps_its_sign(height, v):  # a quadrature would notice by itself
         negative = op.negative_share(sp.Lambda(v, stabilised(height)), low, high, spread)
         total = fn.where(negative > _ROUNDING, NAN, total)
+    if checked and is_cdf and body.has(fn.where, fn.sign, fn.floor, fn.ceil):
+        without_jumps = integrated(law)(high, sp.S.NegativeOne)
+        total = fn.where(fn.absolute(total - without_jumps) < _SETTLED, total, NAN)
     return replace(law, tail=integrated(law, known), total=total, guess=guess if known else None)
 
 

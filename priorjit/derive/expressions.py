@@ -64,4 +64,6 @@ def of_shape(shape: Any, arguments: Sequence[Expr], as_written: bool = False) ->
             fn.grouped(v) if isinstance(v, sp.Add | sp.Mul | sp.Pow | sp.log | sp.exp) else v
             for v in operands
         ]
+    if as_written and shape[0] in ("min", "max"):  # the machine's would drop a NaN in second place
+        return fn.where(number(operands[1]) <= fn.INF, applied(shape[0], *operands), fn.NAN)
     return applied(shape[0], *operands)

@@ -154,7 +154,11 @@ class Formulas:
 
 
 def integrated(
-    law: Formulas, known: Formula | None = None, always: bool = False, tolerance: Expr = sp.oo
+    law: Formulas,
+    known: Formula | None = None,
+    always: bool = False,
+    tolerance: Expr = sp.oo,
+    kind: Any = op.integral_of,
 ) -> Formula:
     """The tail as an integral of the density. `known(x, side)` is faster: `always`, or where not NaN."""
 
@@ -166,7 +170,7 @@ def integrated(
         if not always:
             integrand = op.integrand(v, density, sp.S.Zero, marks)
             value = op.log_integral(integrand, *bounds, law.spread, value, tolerance)
-        return op.integral_of(value, sp.Lambda(v, density), *bounds, marks, law.spread)
+        return kind(value, sp.Lambda(v, density), *bounds, marks, law.spread)
 
     return tail
 
@@ -250,4 +254,5 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     if family.whole:
         return law
     # SymPy has no derivative of an incomplete gamma or beta function by its shape, but has the density's.
-    return replace(law, tail=integrated(law, law.tail if family.cdf else None, always=bool(family.cdf)))
+    tail = integrated(law, law.tail, always=True, kind=op.tail_of) if family.cdf else integrated(law)
+    return replace(law, tail=tail)

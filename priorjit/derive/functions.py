@@ -139,15 +139,18 @@ log_mix = defined(
 
 def _mix_changed(mix: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Pair by pair, with the slopes that SymPy finds for one, so that the work is linear in their number."""
-    terms = []
-    for position, part in enumerate(mix.args):
-        if (speed := change(part)) != 0:
-            pair, slope = _slope(log_mix, 2, position % 2)
-            slope = slope.replace(sp.exp, exponential).xreplace({log_mix(*pair): (whole := sp.Dummy())})
-            operands = dict(zip(pair, mix.args[position - position % 2 :], strict=False))
-            factors = [substituted(f, operands | {whole: mix}) for f in sp.Mul.make_args(slope)]
-            terms.append(functools.reduce(chain, factors, speed))
-    return sp.Add(*terms)
+
+    def factors(position: int) -> list[Expr]:
+        pair, slope = _slope(log_mix, 2, position % 2)
+        slope = slope.replace(sp.exp, exponential).xreplace({log_mix(*pair): (whole := sp.Dummy())})
+        operands = dict(zip(pair, mix.args[position - position % 2 :], strict=False))
+        return [substituted(factor, operands | {whole: mix}) for factor in sp.Mul.make_args(slope)]
+
+    speeds = enumerate(map(change, mix.args))
+    total = sp.Add(*(functools.reduce(chain, factors(k), speed) for k, speed in speeds if speed != 0))
+    # The parts' shares sum to 1, but for an error that they have in common and that grows with the logs.
+    shares = sp.Add(*(functools.reduce(chain, factors(k)) for k in range(1, len(mix.args), 2)))
+    return chain(grouped(total), 1 / shares) if total != 0 else total
 
 
 log_mix.changed = _mix_changed

@@ -64,6 +64,14 @@ def _part_density(part: Formulas, x: Expr) -> Expr:
     return value if value == -sp.oo else fn.where(value <= INF, value, -sp.oo)
 
 
+def _finest(part: Formulas) -> Expr:
+    if part.finest != sp.oo:
+        return part.finest
+    return (
+        part.spread if (part.high - part.low).is_infinite else fn.minimum(part.spread, part.high - part.low)
+    )
+
+
 def _repeated(key: Any, at: Expr, count: Expr, low: Expr, high: Expr) -> Formulas:
     """A mixture of laws of one kind. The table has a row for each: its log weight, then its arguments."""
     row, stride = sp.Dummy(real=True), 1 + argument_count(key)
@@ -81,7 +89,7 @@ def _repeated(key: Any, at: Expr, count: Expr, low: Expr, high: Expr) -> Formula
         density=lambda x: over_parts(op.log_sum_over, log_weight + _part_density(part, x)),
         centre=centre,
         spread=over_parts(op.mean_over, log_weight, part.spread + fn.absolute(part.centre - centre)),
-        finest=fn.exponential(-over_parts(op.log_sum_over, -sp.log(part.spread))),
+        finest=fn.exponential(-over_parts(op.log_sum_over, -sp.log(_finest(part)))),
     )
 
 
@@ -96,7 +104,7 @@ def _mixture(weights: Sequence[Expr], parts: Sequence[Formulas], whole: bool) ->
     lows, highs = (dict.fromkeys(getattr(part, end) for part in parts) for end in ("low", "high"))
     centre = fn.grouped(sum(w * part.centre for w, part in zip(weights, parts, strict=True)))
     spreads = [part.spread + fn.absolute(part.centre - centre) for part in parts]
-    widths = [part.spread if part.finest == sp.oo else part.finest for part in parts if part.density]
+    widths = [_finest(part) for part in parts if part.density]
     has_density = any(part.density for part in parts)
     return Formulas(
         -sp.oo if -sp.oo in lows else functools.reduce(fn.minimum, lows),

@@ -119,6 +119,13 @@ def integrand(variable: Expr, log_density: Expr, score: Expr, points: Expr) -> E
 class integral_of(Annotated):
     """(value, Lambda of the log density, low, high, points, spread): Leibniz's rule, in logs."""
 
+    def at(self, formula: Expr, x: Expr) -> Expr:
+        return substituted(formula, {self.args[1].variables[0]: x})
+
+    def hazard(self, x: Expr) -> Expr:
+        """The density at an end over the integral."""
+        return fn.exponential(self.at(self.args[1].expr, x) - self)
+
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         _, density, low, high, points, spread = self.args
         variable, slope = density.variables[0], sp.S.Zero
@@ -127,11 +134,7 @@ class integral_of(Annotated):
 
         def flow(place: Expr, seen_at: Expr) -> Expr:
             speed = change(place)
-            return (
-                fn.times(speed, fn.exponential(substituted(density.expr, {variable: seen_at}) - self))
-                if speed != 0
-                else 0
-            )
+            return fn.times(speed, self.hazard(seen_at)) if speed != 0 else 0
 
         for point in points if density.expr.has(fn.where, fn.sign, fn.floor, fn.ceil) else ():
             if isinstance(point, sign_changes):
@@ -141,6 +144,17 @@ class integral_of(Annotated):
             jump = flow(point, fn.just_below(point)) - flow(point, fn.just_above(point))
             slope += fn.where((point > low) & (point < high), jump, 0)
         return slope + flow(high, high) - flow(low, low)
+
+
+class tail_of(integral_of):
+    """The same for a family's tail, which may be far smaller than the least float."""
+
+    def hazard(self, x: Expr) -> Expr:
+        """Far out, from the density's own slopes: there a difference of two logs has too few digits."""
+        (variable,), log_density = self.args[1].variables, self.args[1].expr
+        slope, bend = (self.at(log_density.diff(variable, order), x) for order in (1, 2))
+        is_far = (self < -1e4) & (fn.absolute(bend) < 1e-5 * slope**2)
+        return fn.where(is_far, fn.absolute(slope - bend / slope), super().hazard(x))
 
 
 log_integral = _operator("log_integral")

@@ -17,8 +17,8 @@ _UNIT_SLOPE = {"add", "sub", "neg", "copy", "abs"}
 _EXPONENTIAL = {("exp", 0), ("expm1", 0), ("sinh", 0), ("cosh", 0), ("pow", 1)}
 _OFF_SUPPORT = "it is outside the support"
 _NO_DISTRIBUTION = (
-    "at these arguments its formula is negative, or has no finite integral, "
-    "or has a narrow peak that needs marking with `points=`"
+    "at these arguments its density is negative or improper, or its CDF jumps, "
+    "or a narrow peak needs marking with `points=`"
 )
 
 

@@ -96,17 +96,19 @@ def _quantile_table(law: Law) -> Table | None:
 
 
 def _knots(law: Law) -> np.ndarray:
-    """A row of points across the bulk of each part."""
+    """Points across the bulk of each part, and across its support."""
     if law.name in ("Mixture", "Truncated"):
         return np.concatenate([_knots(part) for part in law.inner])
     if law.name == "Repeated":
         table, count = law.own[:2]
         width = 1 + argument_count(law.detail)
         columns = table.numbers[: int(count) * width].reshape(-1, width).T[1:]
-        centre, spread = _formulas(law.detail, "guide").bulk(None, columns)
+        bulk = _formulas(law.detail, "guide").bulk(None, columns)
     else:
-        centre, spread = _bound(law, "guide")("bulk")()
-    return np.atleast_2d(np.asarray(centre)[..., None] + np.asarray(spread)[..., None] * _KNOTS)
+        bulk = _bound(law, "guide")("bulk")()
+    centre, spread, low, high = np.reshape(np.broadcast_arrays(*bulk), (4, -1, 1))
+    x = np.c_[np.clip(centre + spread * _KNOTS, low, high), low + (high - low) * np.linspace(0, 1, 3)]
+    return x[np.isfinite(x)]
 
 
 def _guide(law: Law) -> Table | None:
