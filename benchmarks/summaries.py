@@ -91,6 +91,7 @@ def from_files():
                 f"Empirical from a file of {rows:,} rows, to its first value",
                 lambda path=path: pj.compile(f'x = Empirical("{path}", column="c")').transform([0.3]),
                 {"pandas and rv_histogram": peer},
+                goal=0.5,  # the peer smooths nothing
                 rounds=2,
             )
 

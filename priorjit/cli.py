@@ -47,9 +47,9 @@ def _output(options: argparse.Namespace, prior: Prior) -> Iterator[IO[bytes]]:
 
 def _prior(options: argparse.Namespace) -> Prior:
     from priorjit.api import load
-    from priorjit.data.files import read_samples
+    from priorjit.data.files import read_array
 
-    data = {name: read_samples(path, weights="equal")[0] for name, path in options.data}
+    data = {name: read_array(path) for name, path in options.data}
     return load(options.file, data, extra="\n".join(options.extra))
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from priorjit.data.files import read_density, read_samples
+from priorjit.data import files
+from priorjit.data.files import read_density
 
 SAMPLE_FILES = Path(__file__).parents[2] / "shared" / "sample_files"
 CLEAN = "weight,mass,r\n1,1.5,7\n2,-2.25,8\n0.5,30,9\n"
@@ -31,6 +32,10 @@ SAVED_AS = {
     "fortran": "weight mass\n0.1D+01 1.5\n2 -0.225E+01\n0.5+000 30\n",
     **{f"decimal commas and {mark!r}": CLEAN.replace(",", mark).replace(".", ",") for mark in ";\t "},
 }
+
+
+def read_samples(path, column=None, weights=None):
+    return files.read_samples([path], files.Choice(column, weights))[:2]
 
 
 @pytest.fixture

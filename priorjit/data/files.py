@@ -1,46 +1,154 @@
-"""Samples and tabulated densities from files: which columns hold what."""
+"""Samples and tabulated densities from tables: which columns hold what."""
 
-import csv
+from __future__ import annotations
+
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.data.tables import TextTable
+from priorjit.data.formats import open_table
+from priorjit.data.tables import Table
 
 Column = str | int
 
 _WEIGHT_NAMES = ("weight", "weights")
+_CHAIN_NAMES = ("chain", "chain__", ".chain", "walker")
 # Not a capital P, which is more often a period or a pressure.
 _DENSITY_NAME = re.compile(r"p|(?i:pdf|prob|probability|(probability[ _])?density|[pnf]\(\w+\))")
-_MAYBE_WEIGHTS = re.compile(r"(log|ln)[_ ]?w(t|eights?)?|wt|(.*[_ ])?weights?(_*|\s*[(\[].*)", re.IGNORECASE)
+_LIKE_LOG_WEIGHTS = re.compile(
+    r"(.*[\W_])?(log|ln|l)[\W_]*(w|wg?ts?|weights?|importance)([\W_].*)?", re.IGNORECASE
+)
+_LIKE_WEIGHTS = re.compile(
+    r".*weights?([\W_\d].*)?|(.*[\W_])?wg?ts?|mult|multiplicity|importance", re.IGNORECASE
+)
+_SOMETIMES_WEIGHTS = re.compile(
+    r"w|(?i:probs?|probability|counts?)"
+)  # unless another column is named so plainly
+_COBAYA_TERMS = ("minuslogpost", "minuslogprior", "chi2")
 
 
-def read_samples(
-    path: Path, column: Column | Sequence[Column] | None = None, weights: Column | None = None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Samples, (n,) for one column and (n, d) for a list or several, and their weights if they have any.
+class Choice(NamedTuple):
+    """What a declaration says of a table. `declared` are the names that it defines."""
 
-    With no `column`, every column is read but the weights and an unnamed index.
-    """
-    asked = _as_list(column)
-    expects_several = len(asked) > 1 or isinstance(weights, int) or asked == [1]
-    table = _open(path, [*asked, weights, *_WEIGHT_NAMES], expects_several)
-    chosen = [_index(table, entry, "column") for entry in asked]
+    column: Column | Sequence[Column] | None = None
+    weights: Column | None = None
+    log_weights: Column | None = None
+    declared: Sequence[str] = ()
+    by_chain: bool = False
+
+
+class Samples(NamedTuple):
+    values: np.ndarray  # (n,) for one column, and (n, d) for a list or several
+    weights: np.ndarray | None
+    chains: np.ndarray | None  # the number of each row's chain, if that was asked for
+
+
+def read_samples(paths: Sequence[Path], choice: Choice) -> Samples:
+    """From files that hold a chain each."""
+    asked = _as_list(choice.column)
+    expects_several = len(asked) > 1 or asked == [1] or int in map(type, (choice.weights, choice.log_weights))
+    expected = [*(asked or choice.declared), choice.weights, choice.log_weights, *_WEIGHT_NAMES]
+    return samples_in((_open(path, expected, expects_several) for path in paths), choice)
+
+
+def samples_in(tables: Iterable[Table], choice: Choice) -> Samples:
+    parts, first = [], None
+    for table in tables:
+        first = first or (table.names, table.width, table.contents())
+        if (table.names, table.width) != first[:2]:
+            raise ValueError(f"the chains differ: {first[2]}, but {table.contents()}")
+        parts.append(_one_table(table, choice))
+    values, weights, logs, chains = zip(*parts, strict=True)
+    shares = None if weights[0] is None else np.concatenate(weights)
+    if any(part is not None for part in logs):
+        every = [np.zeros(len(v)) if part is None else part for v, part in zip(values, logs, strict=True)]
+        shares = from_logs(np.concatenate(every)) * (1 if shares is None else shares)
+    numbers = [len(parts) * part + k for k, part in enumerate(chains) if part is not None]
+    return Samples(np.concatenate(values), shares, np.concatenate(numbers) if numbers else None)
+
+
+def sample_width(table: Table, choice: Choice) -> int:
+    """The number of columns that hold samples."""
+    return len(_chosen_columns(table, choice)[0])
+
+
+def from_logs(log_weights: np.ndarray) -> np.ndarray:
+    for row in np.flatnonzero(~(log_weights < np.inf))[:1]:
+        raise ValueError(f"`log_weights` must be finite or -inf, but row {row} is {log_weights[row]}")
+    return np.exp(log_weights - np.nan_to_num(log_weights.max()))
+
+
+def _chosen_columns(table: Table, choice: Choice) -> tuple[list[int], int | None, int | None, int | None]:
+    """Those of the samples, the weights, the log weights and the chains."""
+    chosen = [_index(table, entry, "column") for entry in _as_list(choice.column)]
     if len(set(chosen)) < len(chosen):
-        raise ValueError(f"`column` lists a column twice: {asked}")
-    weight_column = _weight_column(table, weights, chosen)
-    if column is None:
-        chosen = [index for index in _named_columns(table) if index != weight_column]
+        raise ValueError(f"`column` lists a column twice: {choice.column}")
+    if choice.column is None:
+        chosen = _by_name(table, choice.declared)
+    log_column = None if choice.log_weights is None else _index(table, choice.log_weights, "log_weights")
+    weight_column = _weight_column(table, choice.weights, log_column, chosen)
+    chain_column = _first_named(table, _CHAIN_NAMES) if choice.by_chain else None
+    if choice.column is None and not chosen:
+        others = weight_column, log_column, chain_column
+        chosen = [index for index in table.parameters or _named_columns(table) if index not in others]
+        _check_order(table, choice.declared, chosen)
     if not chosen:
-        raise ValueError(f"`column` and `weights` leave no column of samples in {path}")
+        raise ValueError(f"`column` and `weights` leave no column of samples in {table.source}")
+    return chosen, weight_column, log_column, chain_column
 
-    values = table.read(chosen if weight_column is None else [*chosen, weight_column])
-    is_one_column = len(chosen) == 1 and (column is None or np.ndim(column) == 0)
-    samples = values[:, 0] if is_one_column else values[:, : len(chosen)]
-    return samples.copy(), None if weight_column is None else values[:, -1].copy()
+
+def _one_table(table: Table, choice: Choice) -> tuple[Any, ...]:
+    """The samples, their weights, the logs of more weights, and their chains."""
+    chosen, weight_column, log_column, chain_column = _chosen_columns(table, choice)
+    terms = [_first_named(table, [name]) for name in _COBAYA_TERMS]
+    is_cobaya = None not in terms and weight_column is not None
+    extra = [weight_column, log_column, chain_column, *terms[: 3 if is_cobaya else table.temperature != 1]]
+    wanted = [index for index in dict.fromkeys([*chosen, *extra]) if index is not None]
+    values = table.read(wanted, [] if log_column is None else [log_column])
+    read: dict[int | None, np.ndarray] = dict(zip(wanted, values.T, strict=True))
+
+    logs = read.get(log_column)
+    temperature = (
+        _cobaya_temperature(table, *(read[term] for term in terms)) if is_cobaya else table.temperature
+    )
+    if temperature != 1:  # the chain followed the posterior to the power 1 / temperature, and saved that
+        logs = (1 - temperature) * read[terms[0]] + (0 if logs is None else logs)
+    chains = None
+    if choice.by_chain:
+        chains = (
+            table.chains() if chain_column is None else np.unique(read[chain_column], return_inverse=True)[1]
+        )
+        chains = np.zeros(len(values), int) if chains is None else chains
+    is_one_column = len(chosen) == 1 and (choice.column is None or np.ndim(choice.column) == 0)
+    return values[:, 0] if is_one_column else values[:, : len(chosen)], read.get(weight_column), logs, chains
+
+
+def _cobaya_temperature(table: Table, posterior: np.ndarray, prior: np.ndarray, chi2: np.ndarray) -> float:
+    """cobaya divides `minuslogpost` by the temperature, and leaves the terms of that sum as they are."""
+    whole, rounding = prior + chi2 / 2, 1e-3 + 1e-6 * np.abs([prior, chi2]).max()
+    if np.ptp(whole - posterior) < rounding:
+        return 1.0
+    temperature = float(whole @ posterior / (posterior @ posterior))
+    if not np.abs(whole - temperature * posterior).max() < 10 * rounding:
+        raise ValueError(
+            f"in {table.source}, 'minuslogpost' is not 'minuslogprior' + 'chi2' / 2 at any one temperature: "
+            "reweight the chain with cobaya, or leave out those columns"
+        )
+    return temperature
+
+
+def read_array(path: Path) -> np.ndarray:
+    """Every named column, as a structured array if they have names."""
+    table = _open(path, _WEIGHT_NAMES, expects_several=False)
+    columns = _named_columns(table)
+    values, names = table.read(columns), [table.names[k] for k in columns] if table.names else []
+    if len(set(names)) == len(columns) > 1:
+        return np.ascontiguousarray(values).view([(name, float) for name in names])[:, 0]
+    return values[:, 0] if len(columns) == 1 else values
 
 
 def read_density(
@@ -58,14 +166,14 @@ def read_density(
         chosen = [*[index for index in available if index != chosen[0]][:1], *chosen]
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise ValueError(
-            f"a density needs two different columns, and {_contents(table)}: "
+            f"a density needs two different columns, and {table.contents()}: "
             "choose them with `column=[x, density]`"
         )
     x, density = table.read(chosen).T.copy()
     if column is None and chosen != available:
         # "density" or "p" may also be the quantity, such as a star's density. Only x need be in order.
         if _is_ordered(x) and _is_ordered(density):
-            raise ValueError(f"{_contents(table)}, and either could be x: give `column=[x, density]`")
+            raise ValueError(f"{table.contents()}, and either could be x: give `column=[x, density]`")
         x, density = (x, density) if _is_ordered(x) else (density, x)
     return x, density
 
@@ -74,49 +182,9 @@ def _is_ordered(x: np.ndarray) -> bool:
     return bool((np.diff(x) >= 0).all() or (np.diff(x) <= 0).all())
 
 
-class _ArrayTable:
-    """A .npy file, with the members of a TextTable."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            with path.open("rb") as file:
-                array = np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, EOFError) as error:
-            raise ValueError(f"{path} is not a .npy file of plain numbers: {error}") from None
-        self.names = list(array.dtype.names) if array.dtype.names else None
-        if array.size == 0 or array.ndim not in (1, 2):
-            raise ValueError(f"{path} must hold rows of numbers, but its shape is {array.shape}")
-        self._columns = (
-            [array[name] for name in self.names] if self.names else array.reshape(len(array), -1).T
-        )
-        self.width = len(self._columns)
-
-    def read(self, columns: list[int]) -> np.ndarray:
-        for column in columns:
-            values = self._columns[column]
-            if values.dtype.kind not in "biuf" or values.ndim != 1:
-                raise ValueError(f"column {column} of {self.path} must hold one real number a row")
-            for row in np.flatnonzero(~np.isfinite(values))[:1]:
-                raise ValueError(f"row {row} of {self.path} has {values[row]} in column {column}")
-        return np.column_stack([self._columns[column] for column in columns]).astype(float)
-
-
-_Table = TextTable | _ArrayTable
-
-
-def _open(path: Path, expected: Sequence[Column | None], expects_several: bool) -> _Table:
-    path = Path(path)
-    try:
-        if path.suffix.lower() == ".npy":
-            return _ArrayTable(path)
-        return TextTable(
-            path, {name.casefold() for name in expected if isinstance(name, str)}, expects_several
-        )
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a table: {error}") from None
+def _open(path: Path, expected: Sequence[Column | None], expects_several: bool) -> Table:
+    names = {name.casefold() for name in expected if isinstance(name, str)}
+    return open_table(Path(path), names, expects_several)
 
 
 def _as_list(column: Column | Sequence[Column] | None) -> list[Column]:
@@ -125,58 +193,110 @@ def _as_list(column: Column | Sequence[Column] | None) -> list[Column]:
     return [column] if isinstance(column, str) or not np.iterable(column) else list(column)  # type: ignore
 
 
-def _named_columns(table: _Table) -> list[int]:
+def _named_columns(table: Table) -> list[int]:
     """Every column, but for the row numbers that pandas and R write under an empty name."""
     return [index for index in range(table.width) if not table.names or table.names[index]]
 
 
-def _index(table: _Table, column: Column, argument: str) -> int:
+def _index(table: Table, column: Column, argument: str) -> int:
     if isinstance(column, bool) or not isinstance(column, str | int | np.integer):
         raise ValueError(f"`{argument}` must be a name or an index from 0, but it is {column!r}")
     if not isinstance(column, str):
         if not 0 <= column < table.width:
-            raise ValueError(f"`{argument}` is {column}, but indices start at 0 and {_contents(table)}")
+            raise ValueError(f"`{argument}` is {column}, but indices start at 0 and {table.contents()}")
         return int(column)
 
-    names = table.names or []
-    matches = [index for index, name in enumerate(names) if name == column] or [
-        index for index, name in enumerate(names) if name.casefold() == column.strip().casefold()
-    ]
+    names, matches = table.names or [], _matches(table, column)
     if len(matches) > 1:
-        raise ValueError(f"`{argument}` {column!r} fits columns {matches} of {table.path}: give an index")
+        raise ValueError(f"`{argument}` {column!r} fits columns {matches} of {table.source}: give an index")
     if not matches:
         hint = "".join(f"; did you mean {name!r}?" for name in get_close_matches(column, names, n=1))
-        raise ValueError(f"`{argument}` is {column!r}, but {_contents(table)}{hint}")
+        raise ValueError(f"`{argument}` is {column!r}, but {table.contents()}{hint}")
     return matches[0]
 
 
-def _weight_column(table: _Table, weights: Column | None, chosen: list[int]) -> int | None:
+def _matches(table: Table, wanted: str) -> list[int]:
+    names = table.names or []
+    exact = [index for index, name in enumerate(names) if name == wanted]
+    return exact or [
+        index for index, name in enumerate(names) if name.casefold() == wanted.strip().casefold()
+    ]
+
+
+def _first_named(table: Table, names: Sequence[str]) -> int | None:
+    return next((index for name in names for index in _matches(table, name)), None)
+
+
+def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
+    """The declared names' columns, if the table has them all. A lone name may be a vector: b.1 or b[0]."""
+    if all(_matches(table, name) for name in declared):
+        chosen = [_index(table, name, "the name") for name in declared]
+        return chosen if len(set(chosen)) == len(chosen) else []
+    element = re.compile(re.escape(declared[0]) + r"(\.\d+|\[\d+\])")
+    return [k for k, name in enumerate(table.names or []) if len(declared) == 1 and element.fullmatch(name)]
+
+
+def _check_order(table: Table, declared: Sequence[str], chosen: list[int]) -> None:
+    """Columns that are taken in order must not contradict the names that do match."""
+    for name, index in zip(declared, chosen, strict=False):
+        if (matches := _matches(table, name)) and index not in matches:
+            absent = [other for other in declared if not _matches(table, other)]
+            raise ValueError(
+                f"{table.contents()}, which has {name!r} in another place but lacks {absent}: "
+                "list the columns with `column=`"
+            )
+
+
+def _could_weigh(
+    table: Table, column: int, is_log: bool, weight_column: int | None, log_column: int | None
+) -> bool:
+    """Whether its values could be weights, and other ones than those in use."""
+    in_use = [index for index in (weight_column, log_column) if index is not None][:1]
+    try:
+        values, *used = table.read([column, *in_use], [column, *in_use]).T
+    except ValueError:
+        return True
+    if values.min() < 0 and not is_log:
+        return False
+    weights = from_logs(values) if is_log else values
+    others = np.ones(1) if not used else used[0] if weight_column is not None else from_logs(used[0])
+    return np.ptp(weights) > 0 and not np.allclose(
+        weights * others.max(), others * weights.max(), 0, 1e-4 * weights.max() * others.max()
+    )
+
+
+def _weight_column(
+    table: Table, weights: Column | None, log_column: int | None, chosen: list[int]
+) -> int | None:
     if isinstance(weights, str) and weights.casefold() == "equal":
         return None
     if weights is not None:
         return _index(table, weights, "weights")
-    if table.width == 1:
+    if table.width == 1 or (not table.names and log_column is not None):
         return None
     if not table.names:
         raise ValueError(
-            f"{_contents(table)}, so one could hold weights: "
+            f"{table.contents()}, so one could hold weights: "
             'give `weights=` its index, or `weights="equal"` if there is none'
         )
     # A column that is asked for as the samples is a quantity, such as a body's weight.
-    others = {index: name for index, name in enumerate(table.names) if index not in chosen}
-    candidates = [index for index, name in others.items() if _MAYBE_WEIGHTS.fullmatch(name)]
-    certain = [index for index in candidates if others[index].casefold() in _WEIGHT_NAMES]
-    if len(certain) == 1:
-        return certain[0]
-    if candidates:
-        raise ValueError(
-            f"{[others[index] for index in candidates]} in {table.path} could hold weights: give `weights=` "
-            'the column of weights (not their logarithms), or `weights="equal"` if there is none'
+    others = {index: name for index, name in enumerate(table.names) if index not in (*chosen, log_column)}
+    certain = [index for index, name in others.items() if name.casefold() in _WEIGHT_NAMES]
+    found = certain[0] if certain and log_column is None else None
+    is_settled = bool(certain) or log_column is not None or table.parameters is not None
+    doubtful = []
+    for index, name in others.items():
+        is_log = bool(_LIKE_LOG_WEIGHTS.fullmatch(name))
+        is_like = (
+            is_log or _LIKE_WEIGHTS.fullmatch(name) or (_SOMETIMES_WEIGHTS.fullmatch(name) and not is_settled)
         )
-    return None
-
-
-def _contents(table: _Table) -> str:
-    if table.names:
-        return f"{table.path} has the columns {', '.join(map(repr, table.names))}"
-    return f"{table.path} has {table.width} column(s) and no header that names each"
+        is_free = index != found and index not in (table.parameters or ())
+        if is_like and is_free and _could_weigh(table, index, is_log, found, log_column):
+            doubtful.append(name)
+    if doubtful:
+        names = doubtful if found is None else [others[found], *doubtful]
+        raise ValueError(
+            f"{names} in {table.source} could hold weights: give their column as `weights=`, that of their "
+            'logarithms as `log_weights=`, or `weights="equal"` if there is none'
+        )
+    return found

@@ -16,6 +16,7 @@ _FEW_SAMPLES = 30  # below this, the width cannot be kept within the samples' ow
 _SIGNIFICANT = 1.6  # misfit in a cell, in units of its sampling noise
 _REACH = 0.1  # how far a sample spreads into an empty stretch, in standard deviations
 _STIFFNESS = 0.01  # about the share of an error in the moments that the tilt leaves
+_ARCS = 64  # places where a circle may be cut
 _NEGLIGIBLE = 1e-9  # share of the mass and variance
 
 
@@ -77,7 +78,49 @@ def sample_density(
     unit = 2.0 ** (np.frexp(np.abs(values - origin).max())[1] - 1)
     slices = _summarise((values - origin) / unit, shares, (low - origin) / unit, (high - origin) / unit)
     x, density = _smooth(slices)
-    return (origin + x * unit).clip(low, high), density / density.max()
+    ends = np.array([values.min(), values.max()])
+    knots = origin + x * unit
+    # Rounding must not leave an extreme sample just outside.
+    knots[[0, -1]] = np.where(x[[0, -1]] == (ends - origin) / unit, ends, knots[[0, -1]])
+    return knots.clip(max(low, knots[0]), min(high, knots[-1])), density / density.max()
+
+
+def wrapped(values: np.ndarray, start: float, period: float) -> np.ndarray:
+    outside = (values < start) | (values >= start + period)
+    return np.where(outside, start + np.mod(values - start, period), values).clip(max=start + period)
+
+
+def circular_density(
+    samples: ArrayLike, weights: ArrayLike | None, low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `sample_density`, once round the circle from where its samples are sparsest. The two ends meet."""
+    values, shares = checked_samples(samples, weights)
+    period = high - low
+    values = wrapped(values.ravel(), low, period)
+    masses = np.bincount(((values - low) / period * _ARCS).astype(int) % _ARCS, shares, _ARCS)
+    # Each arc's neighbourhood, under a kernel whose tails find the middle of an empty stretch.
+    nearness = 1 / (
+        1.01 - np.cos(2 * np.pi * np.subtract.outer(np.arange(_ARCS), np.arange(_ARCS) + 0.5) / _ARCS)
+    )
+    cut = low + period * np.argmin(nearness**2 @ masses) / _ARCS
+    x, density = sample_density(
+        np.where(values < cut, values + period, values), shares, None, cut, cut + period
+    )
+    ramps = np.array([min(x[1], cut + period / _ARCS), max(x[-2], x[-1] - period / _ARCS)])
+    knots = np.union1d(x, ramps)
+    density = np.interp(knots, x, density)
+    density[[0, -1]] = density[[0, -1]].mean()
+    return knots, density
+
+
+def periodic_density(
+    samples: ArrayLike, weights: ArrayLike | None, low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`circular_density`, from `low` to `high`."""
+    x, density = circular_density(samples, weights, low, high)
+    before, beyond, seam = x < high, x > high, np.interp(high, x, density)
+    knots = np.r_[low, (x[beyond] - (high - low)).clip(low, x[0]), x[before], high]
+    return knots, np.r_[seam, density[beyond], density[before], seam]
 
 
 def _finite_array(data: ArrayLike, argument: str) -> np.ndarray:
@@ -132,7 +175,11 @@ class _Slices(NamedTuple):
 def _summarise(values: np.ndarray, shares: np.ndarray, low: float, high: float) -> _Slices:
     tolerance = float(np.sqrt(np.sum(shares**2)))
     # Merged, a value that a chain repeats counts as one heavy sample and not as a significant peak.
-    values, position = np.unique(values, return_inverse=True)
+    if shares.min() == shares.max():  # a plain sort is several times quicker
+        values, counts = np.unique(values, return_counts=True)
+        position = np.repeat(np.arange(len(values)), counts)
+    else:
+        values, position = np.unique(values, return_inverse=True)
     mass = np.bincount(position, shares)
     middle = values[np.argmax(np.cumsum(mass) >= 0.5)]
     mean = middle + np.sum(mass * (values - middle))

@@ -24,7 +24,10 @@ class panel_cdf(Operator):
     """(table, at, x)"""
 
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
-        return fn.exponential(op.panel_log_density(*self.args)) * change(self.args[2])
+        return self.fdiff(3) * change(self.args[2])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return fn.exponential(op.panel_log_density(*self.args)) if argindex == 3 else sp.S.Zero
 
 
 class conditional_quantile(Operator):
@@ -54,7 +57,19 @@ class log_part_sum(Operator):
 
 @dataclass(frozen=True)
 class _Column(Formulas):
-    share: Formula | None = None
+    share: Formula | None = None  # what the column adds to the joint log density
+    cut: Expr = sp.S.Zero
+    period: Expr = sp.S.Zero
+
+    def rolled(self, x: Expr) -> Expr:
+        return fn.where(x > self.high, x - self.period, x)
+
+    def quantile_of_log(self, log_mass: Expr, side: Expr, start: Expr) -> Expr:
+        """The solver needs a tail that is monotone, as it is on the unrolled circle."""
+        width = self.high - self.low
+        end = fn.where(self.period > 0, self.cut + self.period, self.high)
+        line = Formulas(self.cut, end, self.tail, self.density, centre=self.cut + width / 2, spread=width)
+        return self.rolled(line.quantile_of_log(log_mass, side, _unrolled(start, self.cut, self.period)))
 
     def log_probability(self, x: Expr) -> Expr:
         """The conditional densities telescope, so the last column alone sums over the parts."""
@@ -92,8 +107,7 @@ def column_formulas(is_last: bool, arguments: Sequence[Expr]) -> Formulas:
 
     def quantile(p: Expr, q: Expr) -> Expr:
         y = clipped(conditional_quantile(sp.Tuple(bell), TABLE, parts, column, earlier, p, q), 0, 1)
-        x = op.linear_quantile(TABLE, warp, y, 1 - y)
-        return law.implicit(fn.where(x > high, x - period, x), p, q)
+        return law.implicit(law.rolled(op.linear_quantile(TABLE, warp, y, 1 - y)), p, q)
 
     given = log_sum(bell, column, sp.S.Zero) if before else sp.S.Zero
     law = _Column(
@@ -103,5 +117,7 @@ def column_formulas(is_last: bool, arguments: Sequence[Expr]) -> Formulas:
         density=lambda x: log_slope(x) + through(bell, x) - given,
         direct=quantile,
         share=lambda x: log_slope(x) + (through(bell, x) if is_last else 0),
+        cut=cut,
+        period=period,
     )
     return law

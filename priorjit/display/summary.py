@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -110,6 +110,33 @@ def _row(marginals: Marginals, k: int, free: set[str]) -> Row:
     )
 
 
+def _fit_notes(prior: Prior) -> Iterator[str]:
+    """How well each joint Empirical did on samples that were held out of a trial fit."""
+    model, fits = prior.compiled.model, dict[int, tuple[dict[str, Any], list[str]]]()
+    links = {link.column: link for link in model.links}
+    for column in model.free:
+        if (law := links[column.node].draw.draw.law).name == "Joint":
+            fits.setdefault(id(law.own[0].fit), (law.own[0].fit, []))[1].append(column.name)
+    for fit, names in fits.values():
+        parts = sum(len(group["mixture"][0]) for group in fit["groups"])
+        title = f"Empirical of {_printable(', '.join(names[:4]))}{', ...' * (len(names) > 4)}"
+        if not (quality := fit["quality"]):
+            yield f"{title}: too few samples to hold any out, so only their correlations are fitted."
+            continue
+        farther, error = quality["farther"], quality["error"]
+        verdict = "no misfit shows"
+        if abs(farther - 0.5) > 3 * error:
+            verdict = f"the fit is {'wider' if farther > 0.5 else 'narrower'} than the samples"
+        yield (
+            f"{title}: {parts} normal part(s). On {quality['held_out']:,.0f} held-out samples it gains "
+            f"{quality['gain']:.2f} nats over independent columns."
+        )
+        yield (
+            f"  A draw lies farther from the fitted samples than a held-out one in {farther:.0%} "
+            f"± {error:.0%} of pairs (50% is ideal): {verdict}."
+        )
+
+
 def _notes(marginals: Marginals, rows: list[Row]) -> list[str]:
     prior = marginals.prior
     notes = [f"{prior.ndim} free and {len(prior.names) - prior.ndim} derived."]
@@ -124,6 +151,7 @@ def _notes(marginals: Marginals, rows: list[Row]) -> list[str]:
             f"The constraints allow a mass of {math.exp(prior.log_mass):.4g}: "
             f"log_mass = {prior.log_mass:.4f} ± {prior.log_mass_error:.1g}."
         )
+    notes += _fit_notes(prior)
     if estimated := [k for k in marginals.columns if k not in marginals.curves]:
         notes.append(f"~ is from {marginals.rows:,} samples. Such a column may not fill the support shown.")
     for k in estimated:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.data import files, mixtures, smoothing
+from priorjit.data import files, formats, smoothing
+from priorjit.data.tables import Table
 from priorjit.families.family import BOUND, NON_NEGATIVE, REAL
 from priorjit.language.errors import PriorError
-from priorjit.model import laws, multivariate
+from priorjit.model import joint, laws, multivariate
 from priorjit.model.calls import Call
-from priorjit.model.graph import Value
+from priorjit.model.graph import Node, Value
 from priorjit.tables import layout
 
 OPTIONS = ("weights", "column", "bins", "low", "high")  # of Empirical, after its samples
@@ -28,14 +29,18 @@ def _digest(*inputs: Any) -> str:
     return repr(parts)
 
 
+def _reported(call: Call, compute: Callable[..., Any], *inputs: Any) -> Any:
+    try:
+        return compute(*inputs)
+    except ValueError as error:
+        raise PriorError(f"in {call.title}: {error}", call.place(next(iter(call.values)))) from None
+
+
 def _stored(call: Call, kind: str, compute: Callable[..., Any], *inputs: Any) -> Any:
     """A result that the prior keeps, so that its pickle needs neither the file nor the fit again."""
     key, stored = _digest(kind, *inputs), call.context.stored
     if key not in stored:
-        try:
-            stored[key] = compute(*inputs)
-        except ValueError as error:
-            raise PriorError(f"in {call.title}: {error}", call.place(next(iter(call.values)))) from None
+        stored[key] = _reported(call, compute, *inputs)
     return stored[key]
 
 
@@ -47,6 +52,8 @@ def _column_choice(call: Call, name: str) -> Any:
 
     value = call.values[name]
     value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, list) and not value:
+        raise call.error(name, "is an empty list.")
     return value if value is None else [*map(one, value)] if isinstance(value, list) else one(value)
 
 
@@ -63,52 +70,167 @@ def _linear(call: Call, x: np.ndarray, density: np.ndarray) -> laws.Law:
     return call.context.laws[key]
 
 
-def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
-    samples, weights, column = call.values["samples"], call.values["weights"], _column_choice(call, "column")
-    given = call.array("weights", None, None) if isinstance(weights, np.ndarray) else None
-    if isinstance(samples, str):
-        chosen = "equal" if given is not None else _column_choice(call, "weights")
-        read = _stored(
-            call,
-            "samples",
-            lambda path, *rest: files.read_samples(call.context.folder.file(path), *rest),
-            samples,
-            column,
-            chosen,
-        )
-        return read[0], read[1] if given is None else given
-    if given is None and weights not in (None, "equal"):
-        raise call.error("weights", "must be an array with a weight for each sample.")
-    samples = call.array("samples", None, *[None] * (2 if np.ndim(samples) > 1 else 1))
-    if column is not None:
-        if samples.ndim == 1 or not all(
-            isinstance(k, int) and 0 <= k < samples.shape[1] for k in np.ravel(column).tolist()
-        ):
+def _from_files(call: Call, names: list[str], choice: files.Choice) -> tuple[Any, ...]:
+    def read(*_: Any) -> tuple[Any, ...]:
+        folder = call.context.folder
+        paths = [path for name in names for path in formats.chain_files(folder.file(name))]
+        folder.inputs += [*paths, *(other for path in paths for other in formats.companions(path))]
+        return tuple(files.read_samples(paths, choice))
+
+    # The first stored format chose columns by other rules, and its pickles keep what it read.
+    if first := call.context.stored.get(_digest("samples", names[0], choice.column, choice.weights)):
+        return *first, None
+    return _stored(call, "chains", read, names, *choice)
+
+
+def _from_array(call: Call, choice: files.Choice) -> tuple[Any, ...]:
+    for name in ("weights", "log_weights"):
+        if getattr(choice, name) not in (None, "equal"):
+            raise call.error(name, "must be an array with a weight for each sample.")
+    samples = call.array("samples", None, *[None] * (2 if np.ndim(call.values["samples"]) > 1 else 1))
+    if choice.column is not None:
+        indices = np.ravel(choice.column).tolist()
+        if samples.ndim == 1 or not all(isinstance(k, int) and 0 <= k < samples.shape[1] for k in indices):
             raise call.error("column", "must be the index of a column of the samples.")
-        samples = samples[:, column]
-    return samples, given
+        samples = samples[:, choice.column]  # type: ignore[index]
+    return samples, None, None
+
+
+def _past_burn_in(chains: np.ndarray, share: float) -> np.ndarray:
+    """Which rows are left when each chain loses its first share."""
+    order, lengths = np.argsort(chains, kind="stable"), np.bincount(chains)
+    first_kept = np.cumsum(lengths) - lengths + np.round(share * lengths)
+    kept = np.empty(len(chains), bool)
+    kept[order] = np.arange(len(chains)) >= np.repeat(first_kept, lengths)
+    return kept
+
+
+def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
+    source, burn = call.values["samples"], call.values["burn"]
+    if burn is not None and not (isinstance(burn, float) and 0 <= burn < 1):
+        raise call.error("burn", "must be a share of each chain, from 0 to below 1.", "write, say, burn=0.3.")
+    arrays = {
+        name: call.array(name, None, None)
+        for name in ("weights", "log_weights")
+        if isinstance(call.values[name], np.ndarray)
+    }
+    choice = files.Choice(
+        _column_choice(call, "column"),
+        "equal" if "weights" in arrays else _column_choice(call, "weights"),
+        None if "log_weights" in arrays else _column_choice(call, "log_weights"),
+        call.targets,
+        by_chain=bool(burn),
+    )
+    if isinstance(source, str | list):
+        names = [source] if isinstance(source, str) else source
+        if not all(isinstance(name, str) for name in names):
+            raise call.error("samples", "must be a list of files or of numbers, not of both.")
+        samples, weights, chains = _from_files(call, names, choice)
+    elif isinstance(source, Table):
+        samples, weights, chains = _reported(call, files.samples_in, [source], choice)
+    else:
+        samples, weights, chains = _from_array(call, choice)
+
+    for name, given in arrays.items():
+        if len(given) != len(samples):
+            raise call.error(name, f"needs one value for each of {len(samples)} samples, not {len(given)}.")
+        factors = given if name == "weights" else _reported(call, files.from_logs, given)
+        weights = factors if weights is None else weights * factors
+    if not burn:
+        return samples, weights
+    kept = _past_burn_in(np.zeros(len(samples), int) if chains is None else chains, burn)
+    return samples[kept], None if weights is None else weights[kept]
+
+
+def _bound(call: Call, name: str, count: int, absent: float) -> np.ndarray:
+    """One for each column."""
+    value = call.values[name]
+    if isinstance(value, Node) or getattr(value, "dtype", None) == "O":
+        hint = "use Truncated(Empirical(...), ...)." if count == 1 else "use `require`."
+        raise call.error(name, "cannot depend on other parameters.", hint)
+    if isinstance(value, np.ndarray):
+        return call.array(name, BOUND, count)
+    return np.full(count, absent if value is None else call.number(name, BOUND))
+
+
+def _periodic(call: Call, count: int) -> np.ndarray:
+    """Whether each column is periodic, from their names or a flag for each."""
+    value = call.values["periodic"]
+    if not isinstance(value, str | list):
+        flags = np.zeros(count) if value is None else np.full(count, value) if np.ndim(value) == 0 else value
+        if flags.shape != (count,) or flags.dtype == object or not np.isin(flags, (0, 1)).all():
+            raise call.error("periodic", f"must be names, or a 1 or a 0 for each of {count} column(s).")
+        return flags == 1
+    column = call.values["column"]
+    elements = [f"{name}[{k}]" for name in call.targets[:1] for k in range(count)]
+    places: dict[Any, int] = {}
+    for names in (elements, [column] if isinstance(column, str) else column, call.targets):
+        if isinstance(names, list) and len(names) == count:
+            places |= {name: place for place, name in enumerate(names)}
+    listed = [value] if isinstance(value, str) else value
+    for name in listed:
+        if not isinstance(name, str) or name not in places:
+            hint = "give a name that is declared here or is in `column=`, or else a 1 or a 0 for each column."
+            raise call.error("periodic", f"has {name!r}, which names none of its columns.", hint)
+    return np.isin(np.arange(count), [places[name] for name in listed])
+
+
+def _one_column(
+    call: Call, samples: np.ndarray, weights: np.ndarray | None, low: float, high: float, is_periodic: bool
+) -> laws.Law:
+    bins = call.values["bins"]
+    if bins is not None:
+        bins = call.array("bins", None, None) if np.ndim(bins) else call.count("bins", 1, 1_000_000)
+    if is_periodic and bins is None:
+        x, density = _stored(call, "circle", smoothing.periodic_density, samples, weights, low, high)
+    else:
+        samples = smoothing.wrapped(samples, low, high - low) if is_periodic else samples
+        ends = [None if call.values[name] is None else end for name, end in [("low", low), ("high", high)]]
+        x, density = _stored(call, "density", smoothing.sample_density, samples, weights, bins, *ends)
+    law = _linear(call, x, density)
+    if is_periodic:
+        call.context.circles.add(law)
+    return law
+
+
+def _fit_joint(*arguments: Any) -> dict[str, Any]:
+    from priorjit.data.copula import fit_joint  # SciPy's special functions take time to import
+
+    return fit_joint(*arguments)
 
 
 def empirical(call: Call) -> laws.Law | list[Value]:
     samples, weights = _samples(call)
-    options = [name for name in ("bins", "low", "high") if call.values[name] is not None]
-    if samples.ndim == 2 and samples.shape[1] > 1:
-        if options:
-            raise call.error(options[0], "is for samples of one dimension.", "use `require` to bound these.")
-        return multivariate.normal_mixture(
-            call, *_stored(call, "mixture", mixtures.fit_normal_mixture, samples, weights)
+    count = samples.shape[1] if samples.ndim == 2 else 1
+    low, high = _bound(call, "low", count, -np.inf), _bound(call, "high", count, np.inf)
+    periodic = _periodic(call, count)
+    if not (low < high).all():
+        raise call.error(
+            "low", f"must be below `high`, but they are {low[~(low < high)][0]} and {high[~(low < high)][0]}."
         )
-    bins, low, high = (call.values[name] for name in ("bins", "low", "high"))
-    for name in options:
-        if name == "bins":
-            bins = call.array(name, None, None) if np.ndim(bins) else call.count(name, 1, 1_000_000)
-        elif not isinstance(call.number(name, BOUND), float):
-            raise call.error(
-                name, "cannot depend on other parameters.", "use Truncated(Empirical(...), ...)."
-            )
-    return _linear(
-        call, *_stored(call, "density", smoothing.sample_density, samples.ravel(), weights, bins, low, high)
-    )
+    if np.isinf(high - low)[periodic].any():
+        raise call.error(
+            "periodic", "needs `low` and `high`, where the circle meets.", "write, say, low=0, high=2*pi."
+        )
+    if count == 1:
+        return _one_column(call, samples.ravel(), weights, float(low[0]), float(high[0]), periodic[0])
+    if call.values["bins"] is not None:
+        raise call.error("bins", "is for samples of one dimension.")
+    if first := call.context.stored.get(_digest("mixture", samples, weights)):
+        return multivariate.normal_mixture(call, *first)  # from a pickle of the first stored format
+    if call.span.line and len(call.targets) not in (0, 1, count):  # Python may leave some unused
+        raise call.error(
+            "samples",
+            f"has {count} columns, but there are {len(call.targets)} names.",
+            "choose them with `column=`.",
+        )
+    if count > joint.MOST_COLUMNS:
+        hint = "each row is a sample; choose the columns with `column=`."
+        raise call.error(
+            "samples", f"is limited to {joint.MOST_COLUMNS} columns, but its shape is {samples.shape}.", hint
+        )
+    fit = _stored(call, "joint", _fit_joint, samples, weights, low, high, periodic)
+    return joint.draws(call, fit, low, high, periodic)
 
 
 def tabulated(call: Call) -> laws.Law:

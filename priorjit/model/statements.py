@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.data.formats import named_columns
+from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.calls import Context
 from priorjit.model.expressions import Evaluator, Missing, Scope, as_array
 from priorjit.model.graph import Node, Value
+from priorjit.model.targets import empirical_call, names_of_hidden
 
 Element = tuple[str, tuple[int, ...]]
 _BUILT_IN = {"pi": math.pi, "inf": math.inf}
@@ -50,7 +54,8 @@ class Statements:
 
     def __init__(self, statements: Sequence[Tree], data: Mapping[str, Any], context: Context) -> None:
         self._statements, self._data, self._graph = statements, data, context.graph
-        self._evaluator = Evaluator(context, self._look_up)
+        self._context, self._evaluator = context, Evaluator(context, self._look_up)
+        context.table = self._table
         self._defining: dict[str, list[int]] = {}
         self._turns: dict[int, list[_Turn]] = {}
         self._plates: dict[str, dict[tuple[int, ...], _Turn]] = {}
@@ -78,7 +83,22 @@ class Statements:
                 self._finish(self._turns[number][::-1])
             for turn in self._turns[number] if statement.kind == "definition" else ():
                 found += [Named(element, self._values[element], statement) for element in turn.elements]
-        return found
+        return [part for one in found for part in self._with_periods(one)] if self._context.circles else found
+
+    def _with_periods(self, named: Named) -> Iterator[Named]:
+        """Element by element, with the annotation on those that their distribution makes periodic."""
+        (name, index), value, statement = named
+        items = list(np.ndenumerate(np.array(value, object))) if np.asarray(value).dtype == object else []
+        are_periodic = [
+            isinstance(item, Node) and item.draw and item.draw.law in self._context.circles
+            for _, item in items
+        ]
+        if not any(are_periodic):
+            yield named
+            return
+        noted = statement._replace(value=(*statement.value, ("periodic", None)))
+        for (position, item), is_periodic in zip(items, are_periodic, strict=True):
+            yield Named((name, index + position), item, noted if is_periodic else statement)
 
     def requirements(self) -> list[tuple[Value, Tree]]:
         found = []
@@ -154,9 +174,18 @@ class Statements:
                 plate[index] = turn
         self._turns[number] = turns
 
+    @cached_property
+    def _names_of_hidden(self) -> dict[str, list[str]]:
+        return names_of_hidden(self._statements)
+
     def _evaluate(self, turn: _Turn) -> None:
         statement, count = turn.statement, len(turn.elements)
-        values = [self._evaluator.value(statement.children[statement.kind == "definition"], turn.scope)]
+        expression = statement.children[statement.kind == "definition"]
+        if call := empirical_call(expression):
+            names = [*map(label, turn.elements)]
+            is_hidden = statement.kind == "hidden"
+            self._context.targets[id(call)] = self._names_of_hidden.get(names[0], []) if is_hidden else names
+        values = [self._evaluator.value(expression, turn.scope)]
         if count > 1:
             size = len(values[0]) if isinstance(values[0], np.ndarray) else 1
             if size != count:
@@ -178,11 +207,24 @@ class Statements:
                 raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.", statement.span)
         return value
 
+    def _table(self, tree: Tree) -> ArrayTable | None:
+        """A pickle holds a table's columns under a key that is no name, beside any use of it as an array."""
+        key = f"{tree.value} by column"
+        if key not in self.used_data:
+            columns = self._data[key] if key in self._data else named_columns(self._data.get(tree.value))
+            if columns is None:
+                return None
+            self.used_data[key] = columns
+        names, columns = zip(*self.used_data[key], strict=True)
+        return ArrayTable(f"`{tree.value}`", list(names), columns)
+
     def _datum(self, tree: Tree) -> Value:
         name = tree.value
         if name not in self.used_data:
             try:
                 array = np.asarray(self._data[name])
+                if array.dtype.names:
+                    array = np.stack([array[field] for field in array.dtype.names], axis=-1)
                 array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
             except (TypeError, ValueError):
                 raise PriorError(
