@@ -11,7 +11,7 @@ from harness import report, row
 
 MODULES = [
     *["transforms", "densities", "families", "composites", "samplers", "bilby_files"],
-    *["command_line", "shrinkage", "summaries", "declarations", "start_up", "machines"],
+    *["command_line", "shrinkage", "summaries", "joint", "declarations", "start_up", "machines"],
 ]
 
 

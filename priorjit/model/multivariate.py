@@ -161,7 +161,7 @@ def ordered(call: Call) -> list[Value]:
 def normal_mixture(
     call: Call, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
 ) -> list[Value]:
-    """Each coordinate from its mixture given the earlier ones, so that separate modes stay separate."""
+    """A joint Empirical as pickles of format 1 hold it: each coordinate given the earlier ones."""
     apply, factors = call.graph.apply, np.linalg.cholesky(covariances).tolist()
     log_weights: list[Value] = np.log(weights).tolist()
     residuals: list[list[Value]] = [[] for _ in factors]

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.data.files import Choice, sample_width
+from priorjit.data.formats import named_columns
+from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, PriorError
 from priorjit.language.python.expression import (
     Data,
@@ -128,6 +131,8 @@ def _foreign_draw(distribution: Any) -> Draw:
 
 def _is_table(value: Any) -> bool:
     has_fields = getattr(getattr(value, "dtype", None), "names", None)
+    if hasattr(value, "iloc"):  # a Series is one if it carries weights
+        return named_columns(value) is not None
     return bool(has_fields) or hasattr(value, "columns") or isinstance(value, Mapping)
 
 
@@ -172,15 +177,30 @@ def _holds_text(value: Any) -> bool:
 
 def _shape_of(value: Operand | None) -> tuple[int, ...]:
     if isinstance(value, Data):
-        return _table_shape(value.value) if _is_table(value.value) else np.shape(value.value)
+        return np.shape(value.value)
     if isinstance(value, Expression) and value.operation == "list":
         return (len(value.operands), *(_shape_of(value.operands[0]) if value.operands else ()))
     return ()
 
 
-def _table_shape(table: Any) -> tuple[int, int]:
-    names = getattr(getattr(table, "dtype", None), "names", None) or getattr(table, "columns", table)
-    return len(table[next(iter(names))]), len(names)
+def _samples_shape(given: dict[str, Any]) -> tuple[int, ...]:
+    """That of one sample. A table's weights are no part of it."""
+    samples = given["samples"]
+    if "column" in given:
+        return _shape_of(given["column"])
+    if not isinstance(samples, Data) or (columns := named_columns(samples.value)) is None:
+        return _shape_of(samples)[1:]
+
+    def column(name: str, for_array: str | None) -> Any:
+        value = given.get(name)
+        if isinstance(value, Expression):
+            return value.text if isinstance(value, Text) else for_array
+        return None if value is None else int(value)
+
+    choice = Choice(
+        None, column("weights", "equal"), column("log_weights", None), (), bool(given.get("burn"))
+    )
+    return (sample_width(ArrayTable("", [name for name, _ in columns], [v for _, v in columns]), choice),)
 
 
 def _shape(call: Draw) -> tuple[int, ...]:
@@ -193,7 +213,7 @@ def _shape(call: Draw) -> tuple[int, ...]:
         k = int(given["k"])
         return (k if call.family == "Ordered" else k * (k - 1) // 2,)
     if call.family == "Empirical":
-        shape = _shape_of(given["column"]) if "column" in given else _shape_of(given["samples"])[1:]
+        shape = _samples_shape(given)
         return () if shape == (1,) else shape
     return _shape_of(given.get("mean", given.get("alpha")))[:1]
 
