@@ -1,4 +1,4 @@
-"""Declarations that could be slow to build, and the wait after Ctrl-C. Each has a limit in place of a peer."""
+"""Declarations that could be slow to build, and the wait after Ctrl-C. Each has a limit, not a peer."""
 
 import os
 import signal

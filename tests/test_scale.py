@@ -21,6 +21,19 @@ def test_a_density_in_physical_units(unit, slope):
     assert prior.logpdf(x) == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e50])
+def test_closed_tails_in_physical_units(unit):
+    prior = pj.compile(
+        f"s = U({unit}, {3 * unit})\n"
+        "x = FromPdf(v -> exp(-v/s) - exp(-2*v/s), 0, inf)\n"
+        "y = FromCdf(v -> exp(v/s) / (1 + exp(v/s)))"
+    )
+    u = np.r_[1e-9, U, 1 - 1e-9]
+    _, x, y = prior.transform(np.c_[np.full(len(u), 0.5), u, u]).T / (2 * unit)
+    assert x == pytest.approx(stats.exponweib(2, 1).ppf(u), rel=1e-7)
+    assert y == pytest.approx(special.logit(u), abs=1e-7)
+
+
 # A peak of width w and of area about 1, on a floor from 0 to 100; then where it is, given mu = 37.
 PEAKS = {
     "exp(-0.5*((v + sqrt(v) - mu)/w)^2)/w": [((np.sqrt(149) - 1) / 2) ** 2],

@@ -23,8 +23,17 @@ def bare(expr: Expr) -> Expr:
     )
 
 
-def hoisting(fixed: frozenset[Expr], name: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
-    """A rewrite that puts `name(part)` for each largest part whose symbols are all `fixed`."""
+def _renamed(expr: Expr, symbols: frozenset[Expr], name: Callable[[Expr], Expr]) -> Expr:
+    return substituted(expr, {s: name(s) for s in sorted(symbols & free_symbols(expr), key=str)})
+
+
+def hoisting(
+    fixed: frozenset[Expr], name: Callable[[Expr], Expr], once: bool = True
+) -> Callable[[Expr], Expr]:
+    """A rewrite that puts `name(part)` for each largest part whose symbols are all `fixed`.
+
+    Unless the parts are computed only `once`, none is taken out of a formula that is rarely needed.
+    """
 
     @functools.cache
     def rewrite(expr: Expr) -> Expr:
@@ -34,6 +43,8 @@ def hoisting(fixed: frozenset[Expr], name: Callable[[Expr], Expr]) -> Callable[[
         is_number = expr.is_Symbol or not isinstance(expr, Boolean | sp.Tuple | sp.Lambda)
         if symbols <= fixed and is_number:
             return name(expr)
+        if isinstance(expr, rarely) and not once:
+            return expr.func(_renamed(expr.args[0], fixed, name), *map(rewrite, expr.args[1:]))
         if expr.is_Add or expr.is_Mul:
             steady, varying = sp.sift(expr.args, lambda part: free_symbols(part) <= fixed, binary=True)
             return expr.func(rewrite(expr.func(*steady)), *map(rewrite, varying))
@@ -59,11 +70,9 @@ class Helpers:
             return operands.setdefault(part, sp.Symbol(f"given{len(operands)}", real=True))
 
         symbols = free_symbols(expr.args[0])
-        rewrite = hoisting(symbols, name)
-        if isinstance(expr, rarely):  # nothing of it is to be computed before it is needed
-            rewrite = functools.partial(
-                substituted, replacements={s: name(s) for s in sorted(symbols, key=str)}
-            )
+        rewrite = hoisting(symbols, name, once=False)
+        if isinstance(expr, rarely):
+            rewrite = functools.partial(_renamed, symbols=symbols, name=name)
         x = sp.Symbol("x", real=True)
         bodies = [substituted(rewrite(function.expr), {function.variables[0]: x}) for function in functions]
         names = [sp.Symbol(self._define(body, list(operands.values()))) for body in bodies]

@@ -56,7 +56,7 @@ def _keeps_its_sign(height: Expr, v: Expr) -> bool:
     """Whether each factor does, or changes sign only across a pole, which makes the density improper."""
     factors = [factor for factor in sp.Mul.make_args(height) if factor.has(v)]
     odd_powers = [f for f in factors if f.is_Pow and f.exp.is_odd and f.exp > 0]
-    return not odd_powers and all(f.is_Pow or f.is_nonnegative for f in factors)
+    return not odd_powers and all(isinstance(f, sp.Pow | sp.exp) or f.is_nonnegative for f in factors)
 
 
 def custom(
@@ -98,11 +98,12 @@ def custom(
         return in_both_tails(root.xreplace({level: Q * at(low) + P * at(high)})).xreplace({P: p, Q: q}), NAN
 
     spread = op.bulk_distance(sp.Lambda(v, log_height), low, high)
-    centre = fn.where(high - low < INF, low / 2 + high / 2, clipped(sp.S.Zero, low + spread, high - spread))
     marks = (*points, sp.S.Zero, *turning_points(body, v, sp.Tuple(low, high, spread)))
-    law = Formulas(
-        low, high, closed_tail, lambda x: log_height.xreplace({v: x}), centre=centre, spread=spread
-    )
+    # With a closed tail the solver is quick from any start, and the scan would be most of the work.
+    rough = spread if primitive is None else fn.where(high - low < INF, (high - low) / 4, 1)
+    centre = fn.where(high - low < INF, low / 2 + high / 2, clipped(sp.S.Zero, low + rough, high - rough))
+    law = Formulas(low, high, closed_tail, lambda x: log_height.xreplace({v: x}), centre=centre, spread=rough)
+    law = replace(law, true_spread=None if primitive is None else spread)
     law = replace(law, points=marks, rise=at(high) - at(low) if is_cdf else NAN)
     known = None if primitive is None else closed_tail
     total = integrated(law, known, tolerance=_SETTLED)(high, sp.S.NegativeOne)

@@ -51,6 +51,9 @@ class Formulas:
     guess: Formula | None = None  # (p, q): where the solver starts, and a bound on the error of that, or NaN
     centre: Expr = sp.S.Zero
     spread: Expr = sp.S.One
+    true_spread: Expr | None = (
+        None  # for a quadrature, where `spread` is a mere start and this is slow to find
+    )
     finest: Expr = sp.oo  # the width of the narrowest peak, if there are several
     atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
     whole: bool = False
@@ -167,10 +170,14 @@ def integrated(
         density = law.density(v)  # type: ignore[misc]
         bounds = fn.where(side < 0, law.low, x), fn.where(side < 0, x, law.high)
         value = known(x, side) if known else NAN
+        spread = needed = law.spread
+        if law.true_spread is not None:
+            spread = law.true_spread
+            needed = op.rarely(sp.Lambda(sp.Dummy(), spread), sp.Ne(fn.where(value <= INF, 0, 1), 0), 1)
         if not always:
             integrand = op.integrand(v, density, sp.S.Zero, marks)
-            value = op.log_integral(integrand, *bounds, law.spread, value, tolerance)
-        return kind(value, sp.Lambda(v, density), *bounds, marks, law.spread)
+            value = op.log_integral(integrand, *bounds, needed, value, tolerance)
+        return kind(value, sp.Lambda(v, density), *bounds, marks, spread)
 
     return tail
 

@@ -59,7 +59,7 @@ def _where_held(law: Formulas, slope: Expr, operand: Expr, varies: bool) -> Expr
     held = fn.where(first >= VALUE, derivative(law.low, operand), held)
     if not slope.has(op.Operator):
         return fn.where(fn.absolute(slope) < INF, slope, held)
-    if varies and not isinstance(law.spread, op.Operator):
+    if varies and not law.spread.has(op.Operator):
         limit = derivative(clipped(law.centre, law.low, law.high), operand)
         return fn.where(law.spread <= 0, limit + fn.chain(derivative(law.spread, operand), NAN), held)
     return held
