@@ -36,11 +36,17 @@ def decoded(text: str) -> Any:
     return pickle.loads(base64.b64decode(text))
 
 
+def _content(prior: Prior) -> tuple[Any, ...]:
+    """The draws tell apart what an older release read otherwise from the same statements."""
+    declared = prior.declaration
+    return declared.statements, dict(declared.data), declared.stored, prior.constrained, prior.sample(4, 0)
+
+
 @functools.lru_cache(64)
 def _are_declared_alike(first: Prior, second: Prior) -> bool:
     """By content: equal declarations need not pickle to the same bytes."""
     try:
-        np.testing.assert_equal(*(pickle.loads(prior.declaration.to_bytes()) for prior in (first, second)))
+        np.testing.assert_equal(_content(first), _content(second))
     except AssertionError:
         return False
     return True
