@@ -92,6 +92,7 @@ LAWS = {
         {share} | {share} | Sine() | Sine({fraction}, 1 + 2 * {fraction}) | Cosine()
         Cosine(-{fraction}, {fraction})
         ChiSquared(0.5 + {positive}) | BetaPrime({positive}, 0.5 + {positive}) | VonMises({tame}, {positive})
+        VonMises({tame}, {positive}, low={n})
         VonMises({tame}, {datum} * {positive}) | Truncated(VonMises({fraction}, {positive}), -{fraction}, 2)
     """,
     "whole": """
