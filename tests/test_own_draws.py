@@ -69,6 +69,8 @@ def test_draws_that_round_onto_a_bound():
         "1e9 + U(0, 1e-6 * s)",
         "s - Gamma(0.02, scale=1)",
         "exp(Cauchy(0, 30))",
+        "Gamma(0.001, scale=1e50)",
+        "InverseGamma(0.001, 1e-30)",
     ]
     prior = pj.compile("\n".join(["s = U(1, 2)", *(f"x{k} = {law}" for k, law in enumerate(laws))]))
     x = prior.sample(2000, 0)

@@ -141,14 +141,18 @@ class Formulas:
         def moved(z: Expr) -> Expr:
             return z if z.is_infinite else location + scale * z
 
-        def standardised(x: Expr) -> Expr:
-            return fn.grouped(fn.grouped(x - location) / scale)  # or SymPy would square each on its own
+        def density(x: Expr) -> Expr:
+            offset = fn.grouped(x - location)
+            z = fn.grouped(offset / scale)  # in brackets, or SymPy would square each on its own
+            log_z = fn.log_ratio(fn.absolute(offset), scale)  # also where z itself leaves the floats
+            logs = {sp.log(z): log_z, fn.log_abs(z): log_z}
+            return substituted(self.density(z), logs) - sp.log(scale)  # type: ignore[misc]
 
         return Formulas(
             moved(self.low),
             moved(self.high),
             tail=lambda x, side: self.tail(fn.times(x - location, 1 / scale), side),
-            density=lambda x: self.density(standardised(x)) - sp.log(scale),  # type: ignore[misc]
+            density=density,
             direct=lambda p, q: moved(self.quantile(p, q)),
             centre=moved(self.centre),
             spread=scale * self.spread,
