@@ -18,6 +18,7 @@ from priorjit.data.tables import ArrayTable, Table, TextTable, text_of
 _CHAIN_NUMBER = r"(?:[_.]\d+)?"
 _SAVED_WARM_UP = re.compile(rb"^#\s*save_warmup\s*=\s*(1|true)", re.MULTILINE)
 _WARM_UP_ENDS = b"# Adaptation terminated"
+_LONGEST_PREAMBLE = 2**16  # bytes, before CmdStan's header
 _INDEX_NAMES = ("weight", "weights", "chain")
 
 
@@ -67,7 +68,7 @@ def _name_as_getdist(table: Table, path: Path) -> None:
 
 def _without_warm_up(path: Path, data: bytes) -> bytes:
     """CmdStan can save its warm-up between the header and a comment. Other lines keep their numbers."""
-    if b"#" not in data:
+    if b"lp__" not in data[:_LONGEST_PREAMBLE]:
         return data
     *runs, rest = data.split(_WARM_UP_ENDS)
     for number, run in enumerate(runs):

@@ -20,6 +20,18 @@ _ARCS = 64  # places where a circle may be cut
 _NEGLIGIBLE = 1e-9  # share of the mass and variance
 
 
+def _shares(weights: ArrayLike, count: int) -> np.ndarray:
+    shares = _finite_array(weights, "weights")
+    if shares.shape != (count,):
+        raise ValueError(f"`weights` needs one value for each of {count} samples, not {shares.shape}")
+    for row in np.flatnonzero(shares < 0)[:1]:
+        raise ValueError(f"`weights` must not be negative, but row {row} is {shares[row]} (a logarithm?)")
+    if not shares.any():
+        raise ValueError("`weights` are all zero")
+    shares = shares / shares.max()  # the plain sum could overflow
+    return shares / shares.sum()
+
+
 def checked_samples(samples: ArrayLike, weights: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Samples, (n,) or (n, d), and weights that sum to 1. Rows of zero weight are left out."""
     values = _finite_array(samples, "samples")
@@ -27,17 +39,9 @@ def checked_samples(samples: ArrayLike, weights: ArrayLike | None = None) -> tup
         raise ValueError(f"`samples` must have the shape (n,) or (n, d), but it has {values.shape}")
     if len(values) < 2 or values.size == 0:
         raise ValueError(f"`samples` needs at least 2 rows of values, but its shape is {values.shape}")
-    shares = np.ones(len(values)) if weights is None else _finite_array(weights, "weights")
-    if shares.shape != (len(values),):
-        raise ValueError(f"`weights` needs one value for each of {len(values)} samples, not {shares.shape}")
-    for row in np.flatnonzero(shares < 0)[:1]:
-        raise ValueError(f"`weights` must not be negative, but row {row} is {shares[row]} (a logarithm?)")
-    if not shares.any():
-        raise ValueError("`weights` are all zero")
-
-    shares = shares / shares.max()  # the plain sum could overflow
-    shares /= shares.sum()
-    values, shares = values[shares > 0], shares[shares > 0]
+    shares = np.full(len(values), 1 / len(values)) if weights is None else _shares(weights, len(values))
+    if not shares.all():
+        values, shares = values[shares > 0], shares[shares > 0]
     if shares.max() > 1 - _NEGLIGIBLE:
         raise ValueError("`weights` put everything on one sample, and at least 2 are needed")
     columns = values.reshape(len(values), -1)
@@ -74,11 +78,12 @@ def sample_density(
         return _histogram(values, shares, bins, low, high)
 
     # This origin takes out an offset but costs small values no digits; the unit keeps squares in range.
-    origin = np.clip(0, values.min(), values.max())
-    unit = 2.0 ** (np.frexp(np.abs(values - origin).max())[1] - 1)
-    slices = _summarise((values - origin) / unit, shares, (low - origin) / unit, (high - origin) / unit)
-    x, density = _smooth(slices)
     ends = np.array([values.min(), values.max()])
+    origin = np.clip(0, *ends)
+    unit = 2.0 ** (np.frexp(np.abs(ends - origin).max())[1] - 1)
+    scaled = values - origin
+    scaled /= unit
+    x, density = _smooth(_summarise(scaled, shares, (low - origin) / unit, (high - origin) / unit))
     knots = origin + x * unit
     # Rounding must not leave an extreme sample just outside.
     knots[[0, -1]] = np.where(x[[0, -1]] == (ends - origin) / unit, ends, knots[[0, -1]])
@@ -172,16 +177,29 @@ class _Slices(NamedTuple):
     tolerance: float  # on the CDF
 
 
+def _negligible_count(mass: np.ndarray, spread: np.ndarray) -> int:
+    """How many of the first samples hold next to none of either."""
+    return 0 if mass[0] > _NEGLIGIBLE else int(np.argmax(np.cumsum(mass + spread) > _NEGLIGIBLE))
+
+
+def _mode_ends(values: np.ndarray, outermost: np.ndarray, side: int, reach: float) -> np.ndarray:
+    """A mode ends about as far past its last sample as its samples are apart."""
+    inward = outermost - 4 * side
+    spacing = np.abs(values[outermost] - values.take(inward, mode="clip")) / 4
+    has_enough = (inward >= 0) & (inward < len(values))
+    return values[outermost] + side * np.where(has_enough, np.minimum(reach, spacing), reach)
+
+
 def _summarise(values: np.ndarray, shares: np.ndarray, low: float, high: float) -> _Slices:
     tolerance = float(np.sqrt(np.sum(shares**2)))
     # Merged, a value that a chain repeats counts as one heavy sample and not as a significant peak.
     if shares.min() == shares.max():  # a plain sort is several times quicker
         values, counts = np.unique(values, return_counts=True)
-        position = np.repeat(np.arange(len(values)), counts)
+        mass = np.cumsum(shares[: counts.max()])[counts - 1]
     else:
         values, position = np.unique(values, return_inverse=True)
-    mass = np.bincount(position, shares)
-    middle = values[np.argmax(np.cumsum(mass) >= 0.5)]
+        mass = np.bincount(position, shares)
+    middle = values[np.searchsorted(np.cumsum(mass), 0.5)]
     mean = middle + np.sum(mass * (values - middle))
     squares = mass * (values - mean) ** 2
     sd = np.sqrt(squares.sum())
@@ -190,26 +208,29 @@ def _summarise(values: np.ndarray, shares: np.ndarray, low: float, high: float) 
     spread = squares / squares.sum()
 
     # Nested sampling starts with far points of no weight, which say nothing about the range.
-    kept = (np.cumsum(mass + spread) > _NEGLIGIBLE) & (np.cumsum((mass + spread)[::-1])[::-1] > _NEGLIGIBLE)
+    kept = slice(_negligible_count(mass, spread), len(values) - _negligible_count(mass[::-1], spread[::-1]))
     values, mass, spread = values[kept], mass[kept], spread[kept]
     gaps = np.diff(values)
-    padding = 0.5 if np.sum(mass**2) * _FEW_SAMPLES > 1 else 0.0
+    noise = mass**2
+    padding = 0.5 if noise.sum() * _FEW_SAMPLES > 1 else 0.0
     start = low if low > -np.inf else values[0] - min(padding * gaps[0], sd)
     stop = high if high < np.inf else values[-1] + min(padding * gaps[-1], sd)
 
     # The arcsine makes slices thinner towards the tails, down to single samples.
-    rank = np.floor(np.arcsin(np.sqrt(np.cumsum(mass).clip(0, 1))) * 20 / tolerance)
-    reach = np.clip(np.median(gaps), _REACH * sd, sd / 2)
-    apart = (np.diff(rank) > 0) | (gaps > reach)
-    cuts = np.flatnonzero(apart & (gaps > 8 * np.spacing(np.abs(values[1:]))))
+    rank = np.cumsum(mass)
+    np.arcsin(np.sqrt(rank.clip(0, 1, out=rank), out=rank), out=rank)  # in place: fresh memory is slow
+    rank = np.floor(rank * 20 / tolerance)
+    reach = _REACH * sd
+    if 2 * np.count_nonzero(gaps > reach) >= len(gaps):
+        reach = np.clip(np.median(gaps), reach, sd / 2)
+    cuts = np.flatnonzero((rank[1:] > rank[:-1]) | (gaps > reach))
+    cuts = cuts[gaps[cuts] > 8 * np.spacing(np.abs(values[cuts + 1]))]
     below, above = values[cuts], values[cuts + 1]
     wide = above - below > 3 * reach  # such a stretch gets an empty slice of its own
-    # A mode ends about as far past its last sample as its samples are apart.
-    beyond = np.concatenate([[-np.inf] * 4, values, [np.inf] * 4])
-    tops = values + np.minimum(reach, (values - beyond[:-8]) / 4)
-    bottoms = values - np.minimum(reach, (beyond[8:] - values) / 4)
-    inner = [(below + above)[~wide] / 2, np.nextafter(tops[cuts[wide]], np.inf), bottoms[cuts[wide] + 1]]
-    ends = [end for end in (bottoms[0], np.nextafter(tops[-1], np.inf)) if start + reach < end < stop - reach]
+    tops = np.nextafter(_mode_ends(values, np.r_[cuts[wide], len(values) - 1], 1, reach), np.inf)
+    bottoms = _mode_ends(values, np.r_[0, cuts[wide] + 1], -1, reach)
+    inner = [(below + above)[~wide] / 2, tops[:-1], bottoms[1:]]
+    ends = [end for end in (bottoms[0], tops[-1]) if start + reach < end < stop - reach]
     edges = np.unique(np.concatenate([[start, stop], ends, *inner]))
 
     bounds = np.concatenate([[0], np.searchsorted(values, edges[1:-1]), [len(values)]])
@@ -217,7 +238,7 @@ def _summarise(values: np.ndarray, shares: np.ndarray, low: float, high: float) 
     filled = np.diff(bounds) > 0
     first = np.where(filled, values[bounds[:-1].clip(max=len(values) - 1)], edges[:-1])
     last = np.where(filled, values[bounds[1:] - 1], edges[1:])
-    totals = [np.bincount(slice_of, term, len(edges) - 1) for term in (mass, mass**2, spread)]
+    totals = [np.bincount(slice_of, term, len(edges) - 1) for term in (mass, noise, spread)]
     return _Slices(edges, first, last, totals[0], totals[1], totals[2], mean, sd, tolerance)
 
 
@@ -243,8 +264,8 @@ def _smooth(slices: _Slices) -> tuple[np.ndarray, np.ndarray]:
             coarse &= divisible
             if not coarse.any():
                 return x, density
-        for left, right in zip(cuts[:-1][coarse], cuts[1:][coarse], strict=True):
-            cuts = np.union1d(cuts, _division(slices, cumulative, left, right))
+        cells = zip(cuts[:-1][coarse], cuts[1:][coarse], strict=True)
+        cuts = np.union1d(cuts, [cut for cell in cells for cut in _division(slices, cumulative, *cell)])
 
 
 def _division(slices: _Slices, cumulative: np.ndarray, left: int, right: int) -> list[int]:

@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import re
+import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from priorjit.data.headers import (
 
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _COMMENT = re.compile(rb"#.*")
-_EMPTY = [b"", b"\t", "\xa0".encode()]
+_SPACES = [b"\t", "\xa0".encode()]
 
 
 class Table:
@@ -54,7 +55,8 @@ class Table:
 
 
 def _are_sound(values: np.ndarray, columns: Sequence[int], logs: Collection[int]) -> np.ndarray:
-    return np.isfinite(values) | ((values < 0) & [column in logs for column in columns])
+    sound = np.isfinite(values)
+    return sound | ((values < 0) & [column in logs for column in columns]) if logs else sound
 
 
 class ArrayTable(Table):
@@ -125,19 +127,22 @@ class TextTable(Table):
             keep_default_na=False,
             na_values={position: [""] for position in positions},
             skipinitialspace=True,
-            low_memory=False,
             encoding_errors="replace",
             **({} if is_exact else {"float_precision": "round_trip"}),
         )
 
-    def _number(self, cell: str) -> float:
+    def _number(self, cell: str | float) -> float:
+        if not isinstance(cell, str):
+            return np.nan if isinstance(cell, bool) else cell
         value = number(cell.translate(_SWAP_MARKS) if self._layout.decimal_comma else cell)
         return np.nan if value is None else value
 
     def read(self, columns: Sequence[int], logs: Collection[int] = ()) -> np.ndarray:
         layout, positions = self._layout, [self._layout.columns[column] for column in columns]
         try:
-            frame = self._parsed(positions)
+            # A column may come back as numbers with some text among them, which is dealt with below.
+            with warnings.catch_warnings(action="ignore"):
+                frame = self._parsed(positions)
         except ValueError as error:
             raise self._first_fault(columns, logs) or ValueError(
                 f"{self._path} is not a table: {error}"
@@ -148,14 +153,19 @@ class TextTable(Table):
             if frame[position].dtype.kind in "iuf":
                 values[:, which], is_header[:] = frame[position], False
                 continue
-            cells = np.array([str(cell).strip() for cell in frame[position].fillna("").tolist()], object)
+            listed = frame[position].fillna("").tolist()
+            cells = np.array([cell.strip() if isinstance(cell, str) else cell for cell in listed], object)
             values[:, which] = [*map(self._number, cells)]
             is_header &= cells == (self.names[column] if self.names else None)
             frame[position] = np.where(cells == "", np.nan, 0)
 
         def is_filled(position: int) -> np.ndarray:
             cells = frame[position].to_numpy()
-            return ~np.isnan(cells) if position in positions else ~np.isin(cells, _EMPTY)
+            if position in positions:
+                return ~np.isnan(cells)
+            filled = cells != b""
+            filled[filled] = ~np.isin(cells[filled], _SPACES)
+            return filled
 
         sound = _are_sound(values, columns, logs).all(axis=1)
         for position in range(layout.columns.stop, layout.most_cells + 1):
