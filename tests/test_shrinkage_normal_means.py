@@ -23,7 +23,7 @@ def simulate(size, seed=0, df=3):
 
 @pytest.mark.parametrize(
     ("key", "g", "null_weight"),
-    [("ash_ml", None, 1), ("ash_nullbiased", None, 10), ("point_normal", PointNormal(), 10)],
+    [("ash_ml", None, 1), ("ash_nullbiased", None, 10), ("point_normal", PointNormal(), 1)],
 )
 def test_the_reference(woba, key, g, null_weight):
     x, s, reference = woba
@@ -55,16 +55,18 @@ def test_the_optimality_bound_holds_when_scipy_computes_it(size, df, null_weight
     assert slopes.max() - (size + null_weight - 1) < 1e-6
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_point_normal_reaches_what_a_global_search_does(seed):
+@pytest.mark.parametrize(("seed", "null_weight"), [(0, 1), (1, 1), (2, 1), (3, 1), (0, 10), (3, 50)])
+def test_point_normal_reaches_what_a_global_search_does(seed, null_weight):
     x, s = simulate(200, seed, df=1 + seed)
 
     def loss(point):
         slab = stats.norm.pdf(x, scale=np.sqrt(s**2 + np.exp(point[1])))
-        return -np.log(point[0] * stats.norm.pdf(x, scale=s) + (1 - point[0]) * slab + 1e-300).sum()
+        loglik = np.log(point[0] * stats.norm.pdf(x, scale=s) + (1 - point[0]) * slab + 1e-300).sum()
+        return -loglik - (null_weight - 1) * np.log(point[0] + 1e-300)
 
     best = optimize.differential_evolution(loss, [(0, 1), (-8, 14)], seed=0, tol=1e-6)
-    assert fit_normal_means(x, s, PointNormal(1.0, 1e-12)).loglik == pytest.approx(-best.fun, abs=1e-4)
+    fit = fit_normal_means(x, s, PointNormal(1.0, 1e-12), null_weight)
+    assert loss([fit.prior.sparsity, np.log(fit.prior.s2)]) == pytest.approx(best.fun, abs=1e-4)
 
 
 def test_pure_noise_is_shrunk_to_nothing():

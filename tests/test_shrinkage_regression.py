@@ -86,7 +86,7 @@ def test_the_elbo_is_the_evidence_where_the_factorisation_is_exact():
     rng = np.random.default_rng(0)
     X = np.linalg.qr(np.c_[np.ones(40), rng.normal(size=(40, 4))])[0][:, 1:] * [1, 2, 3, 4]
     y = X @ [2, -1, 0.5, 0] + rng.normal(size=40)
-    fit = fit_regression(X, y, Ash([1.5]))
+    fit = fit_regression(X, y, Ash([1.5]), method="variational")
     covariance = fit.residual_var * (np.eye(40) + 1.5**2 * X @ X.T)
     assert fit.elbo == pytest.approx(stats.multivariate_normal.logpdf(y - y.mean(), cov=covariance), abs=1e-9)
     precision = np.diag(X.T @ X) + 1.5**-2
@@ -181,7 +181,8 @@ def test_a_warm_start_is_quick():
     warm = fit_regression(X, y, start=pickle.loads(pickle.dumps(cold)))
     assert warm.passes < 5 < cold.passes
     assert warm.elbo == pytest.approx(cold.elbo, abs=1e-6)
-    assert fit_regression(X, y, PointNormal(), start=cold.coef).coef == pytest.approx(cold.coef, abs=0.02)
+    other = fit_regression(X, y, PointNormal(), start=cold.coef, method="variational")
+    assert other.coef == pytest.approx(cold.variational.coef, abs=0.02)
 
 
 def test_an_unfinished_fit_says_so():

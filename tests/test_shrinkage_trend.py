@@ -109,7 +109,7 @@ def test_degenerate_and_bad_input():
     with pytest.warns(ConvergenceWarning):
         assert not fit_trend(series(50, 0, 1)[0], 0, max_sweeps=3).converged
     for y, degree, message in [
-        ([1, 2, np.nan, 4], 0, "nan in row 2"),
+        ([1, 2, np.inf, 4], 0, "inf in row 2"),
         ([1, 2, 4], 1, "4 points"),
         ([1] * 9, 3, "0, 1 or 2"),
     ]:

@@ -1,7 +1,7 @@
 """Shrinkage priors, and the fits that learn them: normal means, regression and trend filtering."""
 
 from priorjit.shrinkage.custom import ShrinkagePrior
-from priorjit.shrinkage.normal_means import ConvergenceWarning, NormalMeansFit, fit_normal_means
+from priorjit.shrinkage.normal_means import ConvergenceWarning, GridWarning, NormalMeansFit, fit_normal_means
 from priorjit.shrinkage.posteriors import Posterior, posterior
 from priorjit.shrinkage.priors import Ash, PointNormal
 from priorjit.shrinkage.regression import RegressionFit, fit_regression, regression_objective
@@ -10,6 +10,7 @@ from priorjit.shrinkage.trend import TrendFit, fit_trend
 __all__ = [
     "Ash",
     "ConvergenceWarning",
+    "GridWarning",
     "NormalMeansFit",
     "PointNormal",
     "Posterior",

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from priorjit.shrinkage import search, weights
-from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.designs import Columns
 from priorjit.shrinkage.objective import Objective, State, squared, under_noise
 from priorjit.shrinkage.priors import Ash
@@ -41,21 +41,24 @@ def widened(prior: Ash, at: State) -> Ash:
     return prior._replaced(_sk=np.insert(sk, places, added), **padded)
 
 
-def _prior_step(prior: Prior, at: State) -> tuple[Callable[[float], Prior], float]:
+def _prior_step(prior: Prior, at: State, null_weight: float) -> tuple[Callable[[float], Prior], float]:
     """The next prior as a function of boldness, and what a fully bold step promises.
 
     Boldness 1 is Newton's step for the normal means at `theta`. It overshoots when the columns are
     correlated, since all the coefficients answer it at once; EM, at 0, is safe but crawls.
     """
     if isinstance(prior, Ash):
-        w, slopes = prior._w, weights.slopes(prior, at.theta, at.errors)
-        newton = weights.newton_target(w, slopes, weights.curvature(prior, at.theta, at.errors))
+        rows = (at.theta, at.errors, prior._pseudocounts(null_weight))
+        w, slopes = prior._w, weights.slopes(prior, *rows)
+        newton = weights.newton_target(w, slopes, weights.curvature(prior, *rows))
         em = w * slopes.gradient / (w @ slopes.gradient)
         promise = float((slopes.gradient - slopes.rows) @ (newton - w))
         most = 1.0 if promise < 0.5 else 0.9  # a component once dropped is slow to return
         return lambda bold: prior._replaced(_w=em + min(bold, most) * (newton - em)), promise
-    point = search.evaluate(prior, prior.wmod, at.theta, at.errors)
-    step = search.newton_step(prior, point, at.theta, at.errors)
+    assert isinstance(prior, BoundedPrior)
+    likelihood = search.Likelihood(prior, at.theta, at.errors, null_weight)
+    point = likelihood.at(prior.wmod)
+    step = likelihood.newton_step(point)
     return lambda bold: prior._at(point.wmod + bold * step), float(step @ point.gradient)
 
 
@@ -104,22 +107,23 @@ class Climber:
         """Update the prior, sigma and the coefficients in turn, until a round gains too little."""
         for _ in range(rounds):
             at = self.state
-            (step, _), sigma = _prior_step(self._widened(at), at), self.objective.best_sigma(at)
+            step, _ = _prior_step(self._widened(at), at, self.objective.null_weight)
+            sigma = self.objective.best_sigma(at)
             while True:
                 self.state = self._relaxed(step(self.boldness), sigma, at.theta, at.coef, at.residual)
-                if self.state.elbo >= at.elbo - TOLERANCE / 10 or self.boldness <= _LEAST_BOLDNESS:
+                if self.state.height >= at.height - TOLERANCE / 10 or self.boldness <= _LEAST_BOLDNESS:
                     break
                 self.boldness = max(self.boldness / 8, _LEAST_BOLDNESS)
             self.boldness = min(self.boldness * 1.5, 1.0)
-            if abs(self.state.elbo - at.elbo) < least_gain:
+            if abs(self.state.height - at.height) < least_gain:
                 return
 
     def slack(self) -> float:
         """What the coefficients, the prior and sigma could each gain with the others held."""
         at, objective = self.state, self.objective
         in_coef = squared(objective.imbalance(at) * at.sd / at.errors) / 2
-        in_sigma = len(objective.y) * math.log(objective.best_sigma(at) / at.sigma) ** 2
-        return in_coef + in_sigma + _prior_step(self._widened(at), at)[1]
+        in_sigma = objective.rows * math.log(objective.best_sigma(at) / at.sigma) ** 2
+        return in_coef + in_sigma + _prior_step(self._widened(at), at, objective.null_weight)[1]
 
     def finish(self, most_passes: int) -> None:
         objective = self.objective
@@ -130,7 +134,7 @@ class Climber:
             if self.method != "gradient" or self.slack() < 1e-2:
                 self.alternate(3 if self.method == "gradient" else _SWEEPS, tolerance / 100)
             # On a ridge the slack falls very slowly; there, settle for a whole turn that gains nothing.
-            is_level, height = abs(self.state.elbo - height) < 1e-4, self.state.elbo
+            is_level, height = abs(self.state.height - height) < 1e-4, self.state.height
             self.converged = bool(self.slack() < (max(tolerance, 1e-5) if is_level else tolerance))
             if not self.converged and self.method != "coordinate":
                 self.state = objective.descend(self.state, _STEPS)

@@ -116,17 +116,17 @@ class Prior(Stored):
     def log_marginal(self, x: Any, s: Any) -> np.ndarray:
         """The log density of each estimate; 0 for a row whose `s` is 0 or inf."""
         x, s, shape = checks.estimates(x, s)
-        return self._run("log_marginal", x, s).rows[0].reshape(shape)
+        return self._each_row("log_marginal", x, s)[0][0].reshape(shape)
 
     def shrink(self, x: Any, s: Any) -> np.ndarray:
         """The posterior means alone, which is quicker than `posterior`."""
         x, s, shape = checks.estimates(x, s)
         self._check_limit(s)
-        return self._run("mean", x, s).rows[0].reshape(shape)
+        return self._each_row("mean", x, s)[0][0].reshape(shape)
 
     def gradient(self, x: Any, s: Any) -> tuple[float, np.ndarray]:
         """The log-likelihood, and its gradient in `w`."""
-        outcome = self._run("gradient", *checks.estimates(x, s)[:2])
+        outcome = self._run_known("gradient", *checks.estimates(x, s)[:2])[0]
         return outcome.loglik, self._chain(outcome)
 
     @property
@@ -164,14 +164,46 @@ class Prior(Stored):
     def _run(self, job: str, x: np.ndarray, s: np.ndarray, extra: np.ndarray = NO_EXTRA) -> Outcome:
         return self._family().run(job, x, s, self._table(), extra)
 
+    def _run_known(self, job: str, x: np.ndarray, s: np.ndarray) -> tuple[Outcome, np.ndarray | None]:
+        """A job on users' rows, and which of them are missing. Only a refusal costs a search for those."""
+        try:
+            return self._run(job, x, s), None
+        except ValueError:
+            x, s, missing = checks.without_missing(x, s)
+            if missing is None:
+                raise
+        return self._run(job, x, s), missing
+
+    def _each_row(self, job: str, x: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        outcome, missing = self._run_known(job, x, s)
+        if missing is not None:
+            outcome.rows[0, missing] = np.nan
+        return outcome.rows, missing
+
+    def _null_mass(self) -> tuple[float, np.ndarray] | None:
+        """The probability of the point mass and its gradient in `w`, if there is one."""
+        raise NotImplementedError
+
+    def _has_mass_at_zero(self) -> bool:
+        raise NotImplementedError
+
+    def _penalty(self, null_weight: float) -> tuple[float, np.ndarray]:
+        """ashr's penalty, (null_weight - 1) log(point mass), and its gradient in `w`."""
+        null = self._null_mass() if null_weight > 1 else None
+        if null is None:
+            return 0.0, np.zeros(len(self._w))
+        mass = max(null[0], 1e-100)
+        return (null_weight - 1) * math.log(mass), (null_weight - 1) / mass * null[1]
+
     def _chain(self, outcome: Outcome) -> np.ndarray:
         """The gradient in `w`."""
         return self._family().chain(self._w, outcome.scores)
 
-    def _free_gradient(self, outcome: Outcome) -> np.ndarray:
+    def _free_gradient(self, outcome: Outcome, added: Any = 0.0) -> np.ndarray:
+        """The gradient in `wmod`, with a penalty's gradient in `w` added."""
         space = self._space()
         with np.errstate(all="ignore"):
-            return space.pullback(space.setting, self._w, self._chain(outcome))
+            return space.pullback(space.setting, self._w, self._chain(outcome) + added)
 
 
 class BoundedPrior(Prior):
@@ -182,6 +214,20 @@ class BoundedPrior(Prior):
 
     def _space(self) -> parameters.Space:
         return parameters.box(self._limits)
+
+    def _null_mass(self) -> tuple[float, np.ndarray] | None:
+        functions = self._family().functions
+        if not functions.HAS_POINT:
+            return None
+        slopes_and_mass = functions.null_mass(self._w)
+        return float(slopes_and_mass[-1]), slopes_and_mass[:-1]
+
+    def _has_mass_at_zero(self) -> bool:
+        return self._family().functions.HAS_ZERO
+
+    def _locations(self) -> dict[int, float]:
+        """The parameters that shift the prior or a part of it, and by how much for each of their units."""
+        return self._family().functions.LOCATIONS
 
     def _checked(self, w: Any, name: str) -> np.ndarray:
         for parameter, value, low, high in zip(self._names, w, *self._limits, strict=True):

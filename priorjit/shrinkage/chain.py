@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from priorjit.shrinkage import kalman, knots, search, weights
-from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage import knots, search, weights
+from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.objective import Objective, squared, under_noise
 from priorjit.shrinkage.priors import Ash
+from priorjit.shrinkage.trend_basis import TrendBasis
 
+_CLEAR = 3.0  # standard errors
 _LEAST_NOISE = 1e-5  # of the data's spread; an exact fit would take it to 0
 
 
@@ -18,13 +22,16 @@ class Chain:
     def __init__(
         self, objective: Objective, degree: int, prior: Prior, sigma: float, rng: np.random.Generator
     ) -> None:
-        self._objective, self._y, self._degree, self._rng = objective, objective.y, degree, rng
+        assert isinstance(objective.design, TrendBasis)
+        self._objective, self._basis, self._degree, self._rng = objective, objective.design, degree, rng
+        self._y = self._basis.at_points(objective.y)
         self.prior, self.sigma = prior, max(sigma, _LEAST_NOISE * objective.spread)
-        size = len(self._y)
-        self._sites, self._messages = np.zeros((size + 1, 2)), np.zeros((size + 1, 9))
-        self._messages[-1, :3] = kalman.FLAT
-        self._report = np.zeros((knots.SPARE + 1, size))  # like the sites, in units of sigma
-        self.totals, self.count = np.zeros((2, size)), 0
+        self._sites, self._messages, self._report = self._basis.work_space()  # in units of sigma
+        self.totals, self.count = np.zeros((2, len(self._y))), 0
+
+    def fill(self, sd: float) -> None:
+        """Put a knot of this size at every point."""
+        self._sites[self._degree + 1 : -1, 1] = (sd / self.sigma) ** 2
 
     def sweep(self, uniforms: np.ndarray | None = None) -> None:
         self._objective.count_pass()
@@ -36,30 +43,33 @@ class Chain:
         least = 1.001 * np.partition(variances, -most)[-most] if np.count_nonzero(variances) > most else 0.0
         uniforms = self._rng.random((2, len(self._y))) if uniforms is None else uniforms
         work, state = family.work_space(table), (self._sites, self._messages, self._report)
-        family.module.kernel("sweep_knots")(
-            self._y / self.sigma, self._degree, least, table, work, uniforms, *state
-        )
+        points = self._y / self.sigma, self._basis.steps, self._degree + 1
+        family.kernel("sweep_knots")(*points, least, table, work, uniforms, *state)
 
     def evidence(self) -> tuple[np.ndarray, np.ndarray]:
         """Each coefficient's estimate and standard error, given the other sites."""
-        estimates, errors = self.sigma * self._report[[knots.ESTIMATE, knots.ERROR], self._degree + 1 :]
+        estimates, errors = (
+            self.sigma * self._report[row, self._basis.columns] for row in (knots.ESTIMATE, knots.ERROR)
+        )
         return estimates, errors
 
     def _learn(self, rate: float) -> None:
         """A step of stochastic EM, which goes `rate` of the way."""
         prior, (x, s) = under_noise(self.prior, self.sigma), self.evidence()
+        null_weight = self._objective.null_weight
         if isinstance(prior, Ash):
-            # Half an imagined knot, shared out, keeps sizes not yet seen possible. The imagined zeros
-            # settle what the data cannot: how many knots there are that are too small to see.
+            # Dirichlet pseudocounts: half a knot, shared out, keeps sizes not yet seen possible.
             counts = prior._w * weights.slopes(prior, x, s).gradient + 0.5 / prior.k
-            counts[0] += 0.03 * len(x) * (prior._sk[0] == 0)
+            counts += prior._pseudocounts(null_weight)
             self.prior = prior._replaced(_w=(1 - rate) * prior._w + rate * counts / counts.sum())
         else:
-            at = search.evaluate(prior, prior.wmod, x, s)
-            step = at.gradient / (np.count_nonzero(self._sites[:, 1]) + 2)
-            self.prior = prior._at(at.wmod + rate * np.clip(step, -1, 1))
-        error = squared(self._y / self.sigma - self._report[knots.CURVE]) + self._report[knots.VARIANCE].sum()
-        self._set_sigma(self.sigma * (error / len(self._y)) ** (rate / 2))
+            assert isinstance(prior, BoundedPrior)
+            likelihood = search.Likelihood(prior, x, s, null_weight)
+            step = likelihood.scoring_step(prior.wmod, self._sites[:, 1])
+            self.prior = prior._at(prior.wmod + rate * step)
+        curve, variances = (self._report[row, self._basis.places] for row in (knots.CURVE, knots.VARIANCE))
+        misses = self._objective.y / self.sigma - curve
+        self._set_sigma(self.sigma * ((squared(misses) + variances.sum()) / len(misses)) ** (rate / 2))
 
     def _set_sigma(self, sigma: float) -> None:
         sigma = max(sigma, _LEAST_NOISE * self._objective.spread)
@@ -80,6 +90,24 @@ class Chain:
             if index >= 10 and index % 2:
                 self._learn(0.5)
 
+    def log_evidence(self, sweeps: int = 10) -> float:
+        """An estimate of the log marginal likelihood under an Ash, from sweeps that are not kept either.
+
+        It is Chib's identity, with each site's probability given the others in place of the sites' posterior.
+        That holds each clear knot where it is, so the entropy of their places is added.
+        """
+        total, y = 0.0, self._objective.y / self.sigma
+        for _ in range(sweeps):
+            self.sweep()
+            determinant, squares = self._basis.deviance(y, self._sites, self._messages, self._report.copy())
+            (x, s), sds = self.evidence(), self.sigma * np.sqrt(self._sites[self._basis.columns, 1])
+            spreads = np.hypot(s, sds)
+            as_drawn = -squared(x / spreads) / 2 - np.log(spreads * math.sqrt(2 * math.pi)).sum()
+            marginal = under_noise(self.prior, self.sigma)._run("log_marginal", x, s).loglik
+            places = self._report[knots.ENTROPY, self._basis.columns][np.abs(x) > _CLEAR * s].sum()
+            total += marginal - as_drawn + places - (determinant + squares) / 2
+        return total / sweeps - (len(y) - self._degree - 1) * math.log(self.sigma)
+
     def sample(self, sweeps: int) -> None:
         for index in range(sweeps):
             self.sweep()
@@ -97,5 +125,8 @@ class Chain:
         """
         for _ in range(8):
             self.sweep(np.full((2, len(self._y)), 0.5))
-        coef, (estimates, errors) = self.sigma * self._report[knots.COEF, self._degree + 1 :], self.evidence()
+        coef, (estimates, errors) = (
+            self.sigma * self._report[knots.COEF, self._basis.columns],
+            self.evidence(),
+        )
         return coef, (np.abs(coef) > errors) & (np.abs(estimates) > 2 * errors)

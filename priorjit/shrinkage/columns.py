@@ -1,8 +1,9 @@
 """Compiled work on the columns of a design matrix, which are centred as they are read.
 
-A dense design is (columns as rows, means); a sparse one is (values, rows, starts, means). A residual
-has one more entry than there are rows. A sparse column touches only its own rows, so there the
-residual is right only up to a constant, and that last entry keeps its sum.
+A dense design is (columns as rows, means, loadings); a sparse one is (values, rows, starts, means,
+loadings). A sparse column touches only its own rows, and no column is cleared of the covariates, so a
+residual is right only up to a constant and a sum of covariates. After its rows it therefore keeps its own
+sum, and its coordinates in the covariates' basis; `loadings` are the columns' coordinates.
 """
 
 from __future__ import annotations
@@ -11,56 +12,84 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 from numba.extending import overload
 
 from priorjit.numerics.lanes import inlined
 
 _VECTOR = types.float64[::1]
-STORAGE = {
-    "float64": types.Tuple([types.float64[:, ::1].copy(readonly=True), _VECTOR]),
-    "float32": types.Tuple([types.float32[:, ::1].copy(readonly=True), _VECTOR]),
-    "sparse": types.Tuple([types.float64[::1], types.int32[::1], types.int64[::1], _VECTOR]),
-}
+_MATRIX = types.float64[:, ::1]
+# X is read in its own type if it has one of these.
+TYPES = ("float64", "float32", "int8", "uint8", "int16", "bool")
+STORAGE = {}
+for _name in TYPES:
+    _value = from_dtype(np.dtype(_name))
+    STORAGE[_name] = types.Tuple([_value[:, ::1].copy(readonly=True), _VECTOR, _MATRIX])
+    STORAGE[f"sparse_{_name}"] = types.Tuple(
+        [_value[::1], types.int32[::1], types.int64[::1], _VECTOR, _MATRIX]
+    )
 _POSITIONS = types.intp[::1]
 SWEEP_ARGUMENTS = (_POSITIONS, _POSITIONS, _VECTOR, types.float64, *[_VECTOR] * 5)
+GIBBS_ARGUMENTS = (
+    *(_POSITIONS, _VECTOR, types.float64, _VECTOR, _VECTOR),
+    types.Tuple([_POSITIONS, types.intp[:, ::1], _VECTOR, _MATRIX, _MATRIX]),
+    *(_VECTOR, _VECTOR, _POSITIONS, _VECTOR),
+)
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 
 
 def _by_storage(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable[..., Any]:
     @overload(dense, jit_options=_OPTIONS, strict=False)
     def choose(design: Any, *rest: Any) -> Callable[..., Any]:
-        return dense if len(design) == 2 else sparse
+        return dense if len(design) == 3 else sparse
 
     return dense
+
+
+@inlined
+def _along_covariates(loadings: Any, j: int, residual: np.ndarray) -> float:
+    first, total = len(residual) - loadings.shape[1], 0.0
+    for k in range(loadings.shape[1]):
+        total += loadings[j, k] * residual[first + k]
+    return total
+
+
+@inlined
+def _add_loadings(loadings: Any, j: int, factor: float, residual: np.ndarray) -> None:
+    first = len(residual) - loadings.shape[1]
+    for k in range(loadings.shape[1]):
+        residual[first + k] += factor * loadings[j, k]
 
 
 def _dense_dot(design: Any, j: int, residual: np.ndarray) -> float:
     column, mean, total = design[0][j], design[1][j], 0.0
     for i in range(len(column)):
         total += (column[i] - mean) * residual[i]
-    return total
+    return total - _along_covariates(design[2], j, residual)
 
 
 def _sparse_dot(design: Any, j: int, residual: np.ndarray) -> float:
-    values, rows, starts, means = design
+    values, rows, starts, means, loadings = design
     total = 0.0
     for at in range(starts[j], starts[j + 1]):
         total += values[np.uintp(at)] * residual[np.uintp(rows[np.uintp(at)])]
-    return total - means[j] * residual[-1]
+    return total - means[j] * residual[-1 - loadings.shape[1]] - _along_covariates(loadings, j, residual)
 
 
 def _dense_add(design: Any, j: int, factor: float, residual: np.ndarray) -> None:
     column, mean = design[0][j], design[1][j]
     for i in range(len(column)):
         residual[i] += factor * (column[i] - mean)
+    _add_loadings(design[2], j, factor, residual)
 
 
 def _sparse_add(design: Any, j: int, factor: float, residual: np.ndarray) -> None:
-    values, rows, starts, means = design
+    values, rows, starts, means, loadings = design
     for at in range(starts[j], starts[j + 1]):
         residual[np.uintp(rows[np.uintp(at)])] += factor * values[np.uintp(at)]
-    residual[-1] += factor * means[j] * (len(residual) - 1)
+    length = len(residual) - 1 - loadings.shape[1]
+    residual[length] += factor * means[j] * length
+    _add_loadings(loadings, j, factor, residual)
 
 
 def _dense_square(design: Any, j: int, length: int) -> float:
@@ -71,7 +100,7 @@ def _dense_square(design: Any, j: int, length: int) -> float:
 
 
 def _sparse_square(design: Any, j: int, length: int) -> float:
-    values, _, starts, means = design
+    values, _, starts, means, _ = design
     total = (length - (starts[j + 1] - starts[j])) * means[j] ** 2
     for at in range(starts[j], starts[j + 1]):
         total += (values[at] - means[j]) ** 2

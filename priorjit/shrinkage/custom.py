@@ -111,15 +111,15 @@ class ShrinkagePrior(BoundedPrior):
         return family_kernels(self._key, describe)
 
     def _check_limit(self, s: np.ndarray) -> None:
-        if s.size and s.max() == np.inf:
+        if (is_infinite := s == np.inf).any():
             try:
                 mean, sd = self._run("moments", np.zeros(2), np.array([1e-5, 1.0]) * UNINFORMATIVE).rows
             except NotFiniteError:
                 mean = sd = np.full(2, np.nan)
             if not abs(mean[0] - mean[1]) + abs(sd[0] - sd[1]) <= 1e-9 * (sd[0] + abs(mean[0])):
                 raise NotFiniteError(
-                    f"`s` is inf in row {s.argmax()}, but this prior's formula gives no mean and variance "
-                    "in that limit; leave such rows out"
+                    f"`s` is inf in row {is_infinite.argmax()}, but this prior's formula gives no mean "
+                    "and variance in that limit; leave such rows out"
                 )
 
     @property

@@ -50,6 +50,7 @@ class Component:
     log_slopes: dict[Expr, Expr]  # of the log marginal, in s and each free number
     mean_slopes: dict[Expr, Expr]
     tails: tuple[Expr, Expr] | None  # P(effect <= b) and P(effect >= b), if known
+    is_normal: bool  # whether the tails are those of N(mean, variance), which may be a point
 
 
 def tidy(expr: Expr) -> Expr:
@@ -119,12 +120,13 @@ def derive(log_marginal: Expr, free: Sequence[Expr], cdf: Expr | None = None) ->
         log_slopes = {name: log_marginal.diff(name) for name in variables}
     mean = tidy(x + s**2 * smooth.diff(x))
     variance = tidy(s**2 * mean.diff(x))
+    is_normal = cdf is None and not variance.has(x)  # only a normal has no cumulant beyond the second
     tails: tuple[Expr, Expr] | None
     if cdf is not None:
         tails = (cdf, 1 - cdf)
-    elif not variance.has(x):  # only a normal has no cumulant beyond the second
+    elif is_normal:
         tails = _normal_tails(mean, variance)
     else:
         tails = _truncated_tails(z, mean, variance) if len(masses) == 1 else None
     mean_slopes = {name: tidy(mean.diff(name)) for name in variables}
-    return Component(factor, exponent, mean, variance, log_slopes, mean_slopes, tails)
+    return Component(factor, exponent, mean, variance, log_slopes, mean_slopes, tails, is_normal)

@@ -28,11 +28,25 @@ class Family:
     parameters: Sequence[Expr] = ()
     unit: Expr = sp.S.One
     em_updates: dict[Expr, Expr] = field(default_factory=dict)  # in terms of `score`
+    locations: dict[int, float] = field(default_factory=dict)  # how far each such parameter shifts the prior
 
     @property
     def slots(self) -> int:
         """In each component's record."""
         return max(len(group.slots) for group in self.groups)
+
+    def point_masses(self) -> list[tuple[Expr, Expr]]:
+        """The place and the probability of each, in the parameters."""
+        found = []
+        for group in self.groups:
+            part = group.component
+            for weight, *values in (group.members or ()) if part.variance == 0 else ():
+                slots = dict(zip(group.slots, values, strict=True))
+                # A user's formula may hold some of the weight, so measure the marginal's peak.
+                peak = (part.factor * sp.exp(part.exponent)).subs(x, part.mean).subs(s, 1)
+                mass = weight * sp.simplify(peak * sp.sqrt(2 * sp.pi))
+                found.append((part.mean.xreplace(slots), mass.xreplace(slots)))
+        return found
 
 
 def score(member: int, column: int) -> Expr:

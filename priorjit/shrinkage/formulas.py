@@ -215,7 +215,26 @@ def family(components: Sequence[Tree], limits: np.ndarray) -> Family:
         batches = [members] if len(members) >= _LOOP_FROM else [[member] for member in members]
         groups += [_group(form, batch) for batch in batches]
     proportions = [p for p, low, high in zip(parameters, *limits, strict=True) if (low, high) == (0, 1)]
-    return Family(groups, parameters, em_updates=proportion_updates(groups, proportions))
+    marginals = [component[1] for component in decoded]
+    locations = _locations(marginals, dict(zip(parameters, map(sp.Float, corners[1]), strict=True)))
+    return Family(groups, parameters, em_updates=proportion_updates(groups, proportions), locations=locations)
+
+
+def _locations(marginals: Sequence[Expr], values: dict[Expr, Expr]) -> dict[int, float]:
+    """The parameters that shift a piece of the prior, which holds if the marginal reads x - shift * p."""
+    found: dict[int, float] = {}
+    for index, p in enumerate(values):
+        for marginal in (marginal for marginal in marginals if marginal.has(p)):
+            # Within a sum of densities, only some of the terms may move.
+            parts = [marginal, *(part for part in sp.preorder_traversal(marginal) if part.is_Add)]
+            for part in (part for part in parts if part.has(p) and part.has(x)):
+                ratio = (-part.diff(p) / part.diff(x)).xreplace(values)
+                first, second = (
+                    ratio.evalf(subs={x: at, s: error}) for at, error in [(0.3, 0.7), (1.1, 1.3)]
+                )
+                if first.is_Float and second.is_Float and abs(first - second) < 1e-9 * abs(first):
+                    found.setdefault(index, float(first))
+    return found
 
 
 def _in_the_nearer_tail(total: Expr) -> Expr:

@@ -13,6 +13,7 @@ import sympy as sp
 
 from priorjit.codegen.printer import assignments, expression, imports, indented, temporaries
 from priorjit.derive.functions import Expr
+from priorjit.shrinkage.columns import STORAGE
 from priorjit.shrinkage.derive import s
 from priorjit.shrinkage.families import Family, Group
 from priorjit.shrinkage.jobs import JOBS, Job
@@ -28,7 +29,8 @@ from numba import njit
 from numba.extending import register_jitable
 
 {imports}
-from priorjit.shrinkage import columns, kernels, knots
+from priorjit.shrinkage import columns, inversion, kernels, knots
+from priorjit.shrinkage.regression import gibbs
 from priorjit.shrinkage.truncated import hazard, scaled_mass, truncated_mean, truncated_variance
 
 OPTIONS = dict(error_model="numpy", nogil=True, fastmath={{"contract"}})
@@ -82,11 +84,30 @@ def sweep_{storage}(design, which, order, norms, sigma, table, work, theta, coef
     )
 """
 
+_GIBBS = """
+@njit(**OPTIONS)
+def gibbs_{storage}(design, which, norms, sigma, numbers, space, moves, theta, coef, labels, residual):
+    visited, pairs, products, for_sweep, for_swaps = moves
+    model, state = (design, which, norms, sigma), (coef, labels, residual)
+    table, work = pointer(numbers), pointer(space)
+    gibbs.sweep(draw_effect, model, table, work, visited, for_sweep, theta, state)
+    gibbs.swap(draw_effect, log_marginal_of_one, model, table, work, pairs, products, for_swaps, state)
+"""
+
+_DRAWS = """
+@njit(**OPTIONS)
+def draws(x, s, table, work, uniforms, out):
+    for row in range(len(x)):
+        pick, level = uniforms[0, row], uniforms[1, row]
+        out[row] = draw_effect(x[row], s[row], pointer(table), pointer(work), pick, level)[0]
+"""
+
 _FOOTER = """
 @njit(**OPTIONS)
-def sweep_knots(y, degree, least, table, work, uniforms, sites, messages, report):
+def sweep_knots(y, steps, first, least, table, work, uniforms, sites, messages, report):
     knots.sweep(
-        draw_component, y, degree, least, pointer(table), pointer(work), uniforms, sites, messages, report
+        draw_component, y, steps, first, least, pointer(table), pointer(work),
+        uniforms, sites, messages, report,
     )
 
 
@@ -231,13 +252,58 @@ class _Writer:
             + _ONE_ROW.format(name="draw_component", extra=", uniform", summary=summary, body=body)
         )
 
+    def draw_effect(self) -> str:
+        """Exact draws from one row's posterior: a component, and then a quantile of it."""
+        lines, _, _ = self._densities([], unused=False)
+        body = "\n".join(indented([*lines, "return log(total) + peak - log(unit)"]))
+        text = _ONE_ROW.format(name="log_marginal_of_one", extra="", summary="One log marginal.", body=body)
+        lines, places, _ = self._densities(["mean", "variance"], unused=False)
+        pick = ["if remaining >= 0.0:", "    chosen, centre, spread = k, {mean}, {variance}"]
+        pick += ["remaining -= record[0] * {density}"]
+        lines += ["remaining, chosen, centre, spread = pick * total, 0, 0.0, 0.0"]
+        lines += self._loops([[line.format(**place) for line in pick] for place in places], True)
+        first = 0
+        for number, group in enumerate(self.family.groups):
+            last = first + len(group.members or ())
+            if not group.component.is_normal:
+                text += "\n" + self._cdf(f"cdf_{number}", group)
+                record = f"advanced(table, 2 + chosen * {2 + self.family.slots})"
+                arguments = f"cdf_{number}, level, centre, spread, x, s, {record}"
+                lines += [
+                    f"if {first} <= chosen < {last}:",
+                    f"    return unit * inversion.quantile({arguments}), chosen",
+                ]
+            first = last
+        lines += [
+            "if spread > 0.0:",
+            "    centre += sqrt(spread) * normal_quantile(level - 0.5, clip(level, 1e-17, 1.0 - level))",
+        ]
+        lines += ["return unit * centre, chosen"]
+        summary, body = "A draw of the effect, and its component.", "\n".join(indented(lines))
+        return (
+            text
+            + "\n"
+            + _ONE_ROW.format(name="draw_effect", extra=", pick, level", summary=summary, body=body)
+        )
+
+    @staticmethod
+    def _cdf(name: str, group: Group) -> str:
+        assert group.component.tails
+        lines = [f"{slot} = record[{2 + index}]" for index, slot in enumerate(group.slots)]
+        lines += assignments([("below", group.component.tails[0])], temporaries("part"))
+        return "\n".join(
+            ["", "@inlined", f"def {name}(b, x, s, record):", *indented([*lines, "return below"]), ""]
+        )
+
 
 def module_source(family: Family) -> str:
     writer = _Writer(family)
     has_tails = all(group.component.tails for group in family.groups)
-    jobs = [name for name in JOBS if has_tails or name != "tails"]
+    jobs = [name for name in JOBS if has_tails or "below" not in JOBS[name].needs]
     parts = [maps_source(family), *(writer.job(name, JOBS[name]) for name in jobs), writer.one_row()]
-    parts += [_SWEEP.format(storage=storage) for storage in ("float64", "float32", "sparse")]
+    parts += [_SWEEP.format(storage=storage) for storage in STORAGE]
+    if has_tails:
+        parts += [writer.draw_effect(), _DRAWS, *(_GIBBS.format(storage=storage) for storage in STORAGE)]
     has_em = bool(family.em_updates) or family.groups[0].members is None
     parts += [_FOOTER.format(jobs=jobs, room=writer.room, scored=writer.scored, tails=has_tails, em=has_em)]
     body = "\n".join(parts)

@@ -25,6 +25,14 @@ class Job:
 
 # `drift` is the mean's rounding error, whose square would swamp the variance of a very precise estimate.
 _SPREAD = ("variance += share * ({variance} + square({mean} - mean))", "drift += share * ({mean} - mean)")
+_NULL = "null += where(({variance} == 0.0) & ({mean} == 0.0), share, 0.0)"
+_TAILS = ("below += times(share, {below})", "above += times(share, {above})")
+_MOMENTS = {"mean * unit": "estimate", "sqrt(maximum(variance - square(drift), 0.0)) * unit": "0.0"}
+_NULL_OUTPUT = {"minimum(null, 1.0)": "where(estimate == 0.0, 1.0, 0.0)"}
+_TAIL_OUTPUTS = {
+    "clip(below, 0.0, 1.0)": "where(estimate <= extra, 1.0, 0.0)",
+    "clip(above, 0.0, 1.0)": "where(estimate >= extra, 1.0, 0.0)",
+}
 JOBS = {
     "mean": Job("Posterior means.", ("mean",), outputs={"mean * unit": "estimate"}),
     "kept_mean": Job(
@@ -37,7 +45,7 @@ JOBS = {
         ("mean", "variance"),
         ("variance", "drift"),
         _SPREAD,
-        {"mean * unit": "estimate", "sqrt(maximum(variance - square(drift), 0.0)) * unit": "0.0"},
+        _MOMENTS,
         loglik=True,
     ),
     "log_marginal": Job(
@@ -47,18 +55,22 @@ JOBS = {
         "The probability that the effect is exactly 0.",
         ("mean", "variance"),
         ("null",),
-        ("null += where(({variance} == 0.0) & ({mean} == 0.0), share, 0.0)",),
-        {"minimum(null, 1.0)": "where(estimate == 0.0, 1.0, 0.0)"},
+        (_NULL,),
+        _NULL_OUTPUT,
     ),
     "tails": Job(
         "The probabilities that the effect is at most, and at least, the extra value.",
         ("below", "above"),
         ("below", "above"),
-        ("below += times(share, {below})", "above += times(share, {above})"),
-        {
-            "clip(below, 0.0, 1.0)": "where(estimate <= extra, 1.0, 0.0)",
-            "clip(above, 0.0, 1.0)": "where(estimate >= extra, 1.0, 0.0)",
-        },
+        _TAILS,
+        _TAIL_OUTPUTS,
+    ),
+    "summaries": Job(
+        "The mean, the standard deviation, the probability of 0, and the tails at the extra value.",
+        ("mean", "variance", "below", "above"),
+        ("variance", "drift", "null", "below", "above"),
+        (*_SPREAD, _NULL, *_TAILS),
+        _MOMENTS | _NULL_OUTPUT | _TAIL_OUTPUTS,
     ),
     "ratios": Job(
         "Each component's density over the mixture's, a row of `out` for each.",

@@ -1,7 +1,7 @@
 """Kalman filtering of a piecewise polynomial, observed with noise of variance 1.
 
-The state z is a value and its first two backward differences; `kick` is 1 for those that the degree
-uses, and a knot adds its coefficient to each of them. What some points say about z is kept as three
+The state z is a value and its first two backward divided differences. A knot adds its coefficient, times
+the point's `kick`, to each of those that the degree uses. What some points say about z is kept as three
 weighted equations of triangular form, updated by Gentleman's rotations:
 
     z0 + a z1 + b z2 = r0,    z1 + c z2 = r1,    z2 = r2.
@@ -19,6 +19,10 @@ from numba.extending import register_jitable
 Vector = tuple[float, float, float]
 Equations = tuple[float, ...]  # three weights; a, b and c; three right-hand sides
 
+# The columns of `steps`, which has a row for each point and one more: how many observations it has (`y` is
+# their mean); the distances by which its first and second differences divide, or 0 if unused; and its kick.
+COUNT, GAP, SPAN, KICK = range(4)
+
 FLAT, PINNED = 1e-60, 1e100  # the weights of knowing nothing, and of a difference that is not in use
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 compiled: Any = register_jitable(**_OPTIONS)
@@ -26,7 +30,13 @@ inlined: Any = register_jitable(**_OPTIONS, forceinline=True)
 
 
 @inlined
-def no_points(kick: Vector) -> Equations:
+def kick_at(steps: np.ndarray, t: int) -> Vector:
+    return steps[t, KICK], steps[t, KICK + 1], steps[t, KICK + 2]
+
+
+@inlined
+def no_points(steps: np.ndarray) -> Equations:
+    kick = kick_at(steps, 0)
     return FLAT, FLAT if kick[1] else PINNED, FLAT if kick[2] else PINNED, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
 
 
@@ -39,22 +49,22 @@ def _rotation(pivot: float, weight: float, entry: float) -> tuple[float, float, 
 
 
 @inlined
-def forward(known: Equations) -> Equations:
+def forward(known: Equations, gap: float, span: float) -> Equations:
     """The same equations in terms of the next point's state."""
     w0, w1, w2, a, b, c, r0, r1, r2 = known
-    return w0, w1, w2, a - 1.0, b - a, c - 1.0, r0, r1, r2
+    return w0, w1, w2, a - gap, b - a * span, c - span, r0, r1, r2
 
 
 @inlined
-def backward(known: Equations) -> Equations:
+def backward(known: Equations, gap: float, span: float) -> Equations:
     w0, w1, w2, a, b, c, r0, r1, r2 = known
-    return w0, w1, w2, a + 1.0, b + a + 1.0, c + 1.0, r0, r1, r2
+    return w0, w1, w2, a + gap, b + (a + gap) * span, c + span, r0, r1, r2
 
 
 @inlined
-def observed(known: Equations, y: float) -> Equations:
+def observed(known: Equations, y: float, count: float) -> Equations:
     w0, w1, w2, a, b, c, r0, r1, r2 = known
-    w0, weight, keep, take = _rotation(w0, 1.0, 1.0)
+    w0, weight, keep, take = _rotation(w0, count, 1.0)
     x1, x2, miss, a, b, r0 = -a, -b, y - r0, keep * a, keep * b, keep * r0 + take * y
     w1, weight, keep, take = _rotation(w1, weight, x1)
     x2, miss, c, r1 = x2 - x1 * c, miss - x1 * r1, keep * c + take * x2, keep * r1 + take * miss
@@ -65,7 +75,7 @@ def observed(known: Equations, y: float) -> Equations:
 @inlined
 def _loadings(known: Equations, kick: Vector) -> Vector:
     """How a coefficient enters each equation."""
-    return 1.0 + known[3] * kick[1] + known[4] * kick[2], kick[1] + known[5] * kick[2], kick[2]
+    return kick[0] + known[3] * kick[1] + known[4] * kick[2], kick[1] + known[5] * kick[2], kick[2]
 
 
 @compiled
@@ -86,11 +96,11 @@ def blurred(known: Equations, kick: Vector, centre: float, variance: float) -> E
 
 
 @inlined
-def advanced(predicted: Equations, kick: Vector, sites: np.ndarray, t: int, y: float) -> Equations:
+def advanced(predicted: Equations, steps: np.ndarray, sites: np.ndarray, t: int, y: float) -> Equations:
     """From the prediction for point t, before its coefficient, to that for the next point."""
     if sites[t, 0] != 0.0 or sites[t, 1] != 0.0:
-        predicted = blurred(predicted, kick, sites[t, 0], sites[t, 1])
-    return forward(observed(predicted, y))
+        predicted = blurred(predicted, kick_at(steps, t), sites[t, 0], sites[t, 1])
+    return forward(observed(predicted, y, steps[t, COUNT]), steps[t + 1, GAP], steps[t + 1, SPAN])
 
 
 @inlined
@@ -101,14 +111,14 @@ def load(messages: np.ndarray, t: int) -> Equations:
 
 @compiled
 def send_back(
-    y: np.ndarray, kick: Vector, sites: np.ndarray, messages: np.ndarray, low: int, high: int
+    y: np.ndarray, steps: np.ndarray, sites: np.ndarray, messages: np.ndarray, low: int, high: int
 ) -> None:
     """Fill in what the points from t on say about the state at t, for t from `low` up to `high`."""
     message = load(messages, high)
     for t in range(high - 1, low - 1, -1):
         if sites[t + 1, 0] != 0.0 or sites[t + 1, 1] != 0.0:
-            message = blurred(message, kick, -sites[t + 1, 0], sites[t + 1, 1])
-        message = observed(backward(message), y[t])
+            message = blurred(message, kick_at(steps, t + 1), -sites[t + 1, 0], sites[t + 1, 1])
+        message = observed(backward(message, steps[t + 1, GAP], steps[t + 1, SPAN]), y[t], steps[t, COUNT])
         for index in range(9):
             messages[t, index] = message[index]
 
@@ -148,7 +158,20 @@ def joined(
         score, precision = score + weight * loading * side, precision + weight * loading * loading
     corner, slope = a * c - b, r1 - c * r2
     variance = 1.0 / w0 + a * a / w1 + corner * corner / w2
-    return score, precision, variance, 1.0 - (h0 - a * h1 + corner * h2), (r0 - a * slope - b * r2, slope, r2)
+    return (
+        score,
+        precision,
+        variance,
+        kick[0] - (h0 - a * h1 + corner * h2),
+        (r0 - a * slope - b * r2, slope, r2),
+    )
+
+
+@inlined
+def precision_ahead(message: Equations, kick: Vector) -> float:
+    """Of a coefficient, given the state just before it."""
+    g0, g1, g2 = _loadings(message, kick)
+    return message[0] * g0 * g0 + message[1] * g1 * g1 + message[2] * g2 * g2
 
 
 @inlined
@@ -159,4 +182,4 @@ def best_coefficient(
     w0, w1, w2, a, b, c, r0, r1, r2 = message
     (g0, g1, g2), (z0, z1, z2) = _loadings(message, kick), state
     score = w0 * g0 * (r0 - z0 - a * z1 - b * z2) + w1 * g1 * (r1 - z1 - c * z2) + w2 * g2 * (r2 - z2)
-    return (centre + variance * score) / (1.0 + variance * (w0 * g0 * g0 + w1 * g1 * g1 + w2 * g2 * g2))
+    return (centre + variance * score) / (1.0 + variance * precision_ahead(message, kick))

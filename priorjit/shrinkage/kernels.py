@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,9 @@ def signatures(jobs: Sequence[str]) -> dict[str, tuple[Any, ...]]:
     found = dict.fromkeys(jobs, (*[INPUT] * 4, MATRIX, MATRIX, types.intp, types.intp))
     for storage, design in columns.STORAGE.items():
         found[f"sweep_{storage}"] = (design, *columns.SWEEP_ARGUMENTS)
-    found["sweep_knots"] = (VECTOR, types.intp, types.float64, VECTOR, VECTOR, *[MATRIX] * 4)
+        found[f"gibbs_{storage}"] = (design, *columns.GIBBS_ARGUMENTS)
+    found["draws"] = (INPUT, INPUT, VECTOR, VECTOR, MATRIX, VECTOR)
+    found["sweep_knots"] = (VECTOR, MATRIX, types.intp, types.float64, VECTOR, VECTOR, *[MATRIX] * 4)
     return found | {"compiled_table": (INPUT, INPUT), "compiled_chain": (INPUT, MATRIX)}
 
 
@@ -69,6 +71,7 @@ class FamilyKernels:
     def __init__(self, key: str, generate: Callable[[], str]) -> None:
         self.module = load_module(f"shrinkage {key}", generate)
         self.functions = self.module.namespace
+        self.kernel = cache(self.module.kernel)  # the look-up costs as much as a small sweep
         self._balancers: dict[str, Balancer] = {}
 
     @cached_property
@@ -109,7 +112,7 @@ class FamilyKernels:
         return Outcome(out, float(totals[1]), float(totals[2]), totals[3:].reshape(count, -1))
 
     def _explain(self, job: str, x: Any, s: Any, prior: np.ndarray, extra: np.ndarray, first: int) -> None:
-        out, sums = np.empty((max(int(prior[1]), 3), 1)), np.zeros((1, 3 + len(prior)))
+        out, sums = np.empty((max(int(prior[1]), 5), 1)), np.zeros((1, 3 + len(prior)))
         for row in range(first, len(x)):
             self.serial(job)(x[row : row + 1], s[row : row + 1], extra[row : row + 1], prior, out, sums)
             if sums[0, 0]:

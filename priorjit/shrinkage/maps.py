@@ -31,7 +31,10 @@ def em_update(w, scores):
 
 
 def maps_source(family: Family) -> str:
-    """Functions from the parameters to the table, and back from slopes in the table."""
+    """Functions from the parameters to the table, and back from slopes in the table.
+
+    `null_mass` gives the slopes of the point mass's probability, and last that probability.
+    """
     members = [member for group in family.groups for member in group.members or ()]
     if not members:
         return _GRID_MAPS
@@ -42,14 +45,19 @@ def maps_source(family: Family) -> str:
         for index, p in enumerate(family.parameters)
     }
     updates = {f"result[{family.parameters.index(p)}]": value for p, value in family.em_updates.items()}
+    points = family.point_masses()
+    at_zero = [mass for place, mass in points if place == 0]
+    mass = sp.Add(*(at_zero or [mass for _, mass in points]))
+    null = {f"result[{index}]": mass.diff(p) for index, p in enumerate(family.parameters)}
     start = [f"{p} = w[{index}]" for index, p in enumerate(family.parameters)]
     start += [f"{unit} = {expression(family.unit)}"]
     functions = [
         ("make_table(w, fixed)", f"entries = np.zeros(({len(members)}, {1 + family.slots}))", entries),
         ("chain(w, scores)", "result = w.copy()", slopes),
         ("em_update(w, scores)", "result = w.copy()", updates),
+        ("null_mass(w)", "result = np.zeros(len(w) + 1)", null | {"result[-1]": mass}),
     ]
-    text = ""
+    text = f"HAS_POINT, HAS_ZERO, LOCATIONS = {bool(points)}, {bool(at_zero)}, {family.locations}\n"
     for signature, allocate, targets in functions:
         result = "kernels.table(unit, entries)" if targets is entries else "result"
         lines = [*start, allocate, *assignments(targets.items(), temporaries("part")), f"return {result}"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -10,14 +11,23 @@ import numpy as np
 
 from priorjit.shrinkage import checks, search, weights
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.posteriors import Posterior
-from priorjit.shrinkage.priors import Ash, checked_prior
+from priorjit.shrinkage.posteriors import Estimates, Posterior, read_estimates
+from priorjit.shrinkage.priors import Ash, PointNormal, checked_prior
 
 _PILOT_ROWS = 20_000
+_LEAST_EFFECT = (
+    0.25  # standard errors: intervals allow for effects of this size where the data cannot see them
+)
+_PLAUSIBLE = 1.0  # the log-likelihood that a rival prior may lose
+_CLEAR_GAIN = 6.0  # of log-likelihood; chance gives a wider grid as much about once in a thousand fits
 
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it reached its optimum."""
+
+
+class GridWarning(UserWarning):
+    """The data hold larger effects than the grid that the caller chose allows."""
 
 
 class NormalMeansFit(Posterior):
@@ -26,11 +36,43 @@ class NormalMeansFit(Posterior):
     `gap` is how much the objective could still gain: a bound for an Ash, and otherwise Newton's estimate.
     """
 
-    _stored = (*Posterior._stored, "converged", "gap")
+    _stored = (*Posterior._stored, "converged", "gap", "null_weight")
+    _since_format_2: tuple[str, ...] = (*Posterior._since_format_2, "null_weight")
 
-    def __init__(self, x: Any, s: Any, prior: Prior, converged: bool, gap: float) -> None:
-        super().__init__(x, s, prior)
-        self.converged, self.gap = converged, gap
+    def __init__(
+        self, rows: Estimates, prior: Prior, converged: bool, gap: float, null_weight: float
+    ) -> None:
+        super().__init__(rows, prior)
+        self.converged, self.gap, self.null_weight = converged, gap, null_weight
+
+    @functools.cached_property
+    def _dense_rival(self) -> Prior | None:
+        """A prior with no point mass and no narrow part, as far as the data allow one."""
+        if (self.null_weight or 1) == 1 or not isinstance(self.prior, Ash | PointNormal):
+            return None
+        counted = (self._s > 0) & (self._s < np.inf)
+        x, s = self._x[counted], self._s[counted]
+        least, grid = _LEAST_EFFECT * np.median(s), default_grid(x, s)
+        grid, rival, best = np.append(least, grid[grid > least]), None, self.loglik
+        for first in range(len(grid)):
+            trial = fit_prior(Ash(grid[first:]), x, s, 1e-3)[0]
+            loglik = weights.slopes(trial, x, s).value
+            if loglik < best - _PLAUSIBLE:
+                break
+            rival, best = trial, max(best, loglik)
+        return rival
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of equal-tailed credible intervals.
+
+        Favouring the point mass is safe for discoveries, but where every effect is small it shrinks most
+        intervals to [0, 0]. So unless the data rule that case out, the intervals are widened to cover it too.
+        """
+        low, high = super().interval(level)
+        if not self.prior._has_mass_at_zero() or self._dense_rival is None:
+            return low, high
+        dense = Posterior(Estimates(self._x, self._s, self.mean.shape), self._dense_rival).interval(level)
+        return np.minimum(low, dense[0]), np.maximum(high, dense[1])
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
@@ -65,25 +107,64 @@ def _fit_weights(
     return weights.maximise(prior._replaced(_w=start), x, s, pseudocounts, gap)
 
 
-def fit_parameters(prior: BoundedPrior, x: np.ndarray, s: np.ndarray, gap: float) -> tuple[Prior, float]:
-    pilot = _pilot(x, s)
-    peaks = [search.climb(prior, wmod, *pilot, 1e-2)[0] for wmod in search.starts(prior, *pilot)]
-    best = max((search.evaluate(prior, peak.wmod, x, s) for peak in peaks), key=lambda at: at.loglik)
-    best, gain = search.climb(prior, best.wmod, x, s, gap)
+def _fit_parameters(
+    prior: BoundedPrior, x: np.ndarray, s: np.ndarray, gap: float, null_weight: float
+) -> tuple[Prior, float]:
+    whole, rows = search.Likelihood(prior, x, s, null_weight), _pilot(x, s)
+    pilot = search.Likelihood(prior, *rows, 1 + (null_weight - 1) * len(rows[0]) / len(x))
+    peaks = [pilot.climb(wmod, 1e-2)[0] for wmod in pilot.starts()]
+    best = max((whole.at(peak.wmod) for peak in peaks), key=lambda at: at.value)
+    best, gain = whole.climb(best.wmod, gap)
     return prior._at(best.wmod), gain
 
 
-def fit_normal_means(x: Any, s: Any, g: Prior | None = None, null_weight: float = 10) -> NormalMeansFit:
+def fit_prior(
+    prior: Prior, x: np.ndarray, s: np.ndarray, gap: float, null_weight: float = 1
+) -> tuple[Prior, float]:
+    """The prior with the highest penalised likelihood, to within `gap`; and the gap that was reached."""
+    if isinstance(prior, Ash):
+        return _fit_weights(prior, x, s, prior._pseudocounts(null_weight), gap)
+    assert isinstance(prior, BoundedPrior)
+    return _fit_parameters(prior, x, s, gap, null_weight)
+
+
+def warn_if_narrow(prior: Prior, x: np.ndarray, s: np.ndarray, stacklevel: int = 3) -> None:
+    """Warn if components wider than all of the prior's would explain the rows much better."""
+    assert isinstance(prior, Ash)
+    sds = prior._fixed()
+    if np.abs(x).max() <= sds.max():
+        return
+    wider = default_grid(x, s)
+    wider = wider[wider > 1.2 * sds.max()]
+    if not len(wider):
+        return
+    extended = Ash()._on_grid(np.append(sds, wider))
+    given, best = (fit_prior(each, x, s, 0.1)[0] for each in (prior, extended))
+    gain = weights.slopes(best, x, s).value - weights.slopes(given, x, s).value
+    if gain > _CLEAR_GAIN:
+        counts = len(x) * best._w[len(sds) :]
+        needed = wider[counts >= min(0.5, counts.max())].max() / (prior.sigma or 1.0)
+        warnings.warn(
+            f"the grid `sk` ends at {prior._sk.max():.3g}, which is too narrow for these data, so large "
+            f"effects are shrunk too far; extend it to {needed:.3g}, or leave `sk` out",
+            GridWarning,
+            stacklevel=stacklevel,
+        )
+
+
+def fit_normal_means(
+    x: Any, s: Any, g: Prior | None = None, null_weight: float = 10, *, df: Any = None
+) -> NormalMeansFit:
     """Fit the prior `g` to estimates `x` with standard errors `s` by maximum marginal likelihood.
 
-    `g` defaults to an Ash on ashr's grid, and is left as it was. For an Ash that starts with a point mass,
-    the objective gains (null_weight - 1) log w[0], which keeps the lfdr and lfsr conservative;
-    1 is plain maximum likelihood. Rows whose `s` is 0 or inf stay out of the fit.
+    `g` defaults to an Ash on ashr's grid, and is left as it was. If it has a point mass, the objective
+    gains (null_weight - 1) times the logarithm of that mass, which keeps noise from being called real;
+    1 is plain maximum likelihood. Give `df`, the degrees of freedom of `s`, if `s` was estimated from a
+    few replicates. Rows with a NaN, and those whose `s` is 0 or inf, stay out of the fit.
     """
-    prior = checked_prior(g)
-    null_weight = checks.number("null_weight", null_weight, 1, 1e15, "1 or more")
-    x, s, shape = checks.estimates(x, s)
-    checks.estimates_are_valid(x, s)
+    prior, null_weight = checked_prior(g), checks.null_weight(null_weight)
+    given = read_estimates(x, s, df, prior)
+    x, s, _ = checks.without_missing(given.x, given.s)
     counted = (s > 0) & (s < np.inf)
     if not counted.any():
         raise ValueError("no row has a positive and finite `s`, so there is nothing to learn the prior from")
@@ -92,13 +173,10 @@ def fit_normal_means(x: Any, s: Any, g: Prior | None = None, null_weight: float 
     if isinstance(prior, Ash):
         if prior.sk is None:
             prior = prior._on_grid(default_grid(*rows))
-        pseudocounts = np.zeros(prior.k)
-        pseudocounts[0] = (null_weight - 1) * (prior._sk[0] == 0)
-        prior, gap = _fit_weights(prior, *rows, pseudocounts, tolerance)
-    else:
-        assert isinstance(prior, BoundedPrior)
-        prior, gap = fit_parameters(prior, *rows, tolerance)
-    fit = NormalMeansFit(x.reshape(shape), s.reshape(shape), prior, gap <= tolerance, gap)
+        else:
+            warn_if_narrow(prior, *rows)
+    prior, gap = fit_prior(prior, *rows, tolerance, null_weight)
+    fit = NormalMeansFit(given, prior, gap <= tolerance, gap, null_weight)
     if not fit.converged:
         warnings.warn(f"the fit stopped about {gap:.2g} below the maximum", ConvergenceWarning, stacklevel=2)
     return fit

@@ -31,10 +31,11 @@ class State:
     sd: np.ndarray
     residual: np.ndarray
     elbo: float
+    height: float  # the ELBO with the penalty for the point mass: what a fit maximises
 
 
 class Gradient(NamedTuple):
-    """Of minus the ELBO."""
+    """Of minus the height."""
 
     theta: np.ndarray
     wmod: np.ndarray
@@ -52,11 +53,14 @@ def under_noise(prior: Prior, sigma: float) -> Prior:
 class Objective:
     """`y` is centred. `tick` is called after each pass over the design."""
 
-    def __init__(self, design: Design, y: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
-        self.design, self.y, self._tick = design, y, tick
-        self.spread = math.sqrt(squared(y) / len(y))
+    def __init__(
+        self, design: Design, y: np.ndarray, tick: Callable[[], object] = lambda: None, null_weight: float = 1
+    ) -> None:
+        self.design, self.y, self._tick, self.null_weight = design, y, tick, null_weight
+        self.rows = len(y) - design.covariates  # as in the peers, the intercept costs none
+        self.spread = math.sqrt(squared(y) / self.rows)
         self.least_sigma = 1e-6 * self.spread  # an exact fit would take it to 0
-        self.null_elbo = -len(y) * (0.5 + math.log(math.sqrt(2 * math.pi) * self.spread))
+        self.null_elbo = -self.rows * (0.5 + math.log(math.sqrt(2 * math.pi) * self.spread))
         self.passes = 0
 
     def count_pass(self) -> None:
@@ -75,8 +79,10 @@ class Objective:
         # Minus the divergence from the prior, less the posterior variance's part in the expected error.
         penalty = outcome.loglik + np.log(errors).sum() + len(theta) * math.log(2 * math.pi) / 2
         penalty += squared((theta - coef) / errors) / 2
-        fit = -squared(residual / sigma) / 2 - len(self.y) * math.log(math.sqrt(2 * math.pi) * sigma)
-        return State(prior, sigma, theta, errors, coef, sd, residual, float(fit + penalty))
+        fit = -squared(residual / sigma) / 2 - self.rows * math.log(math.sqrt(2 * math.pi) * sigma)
+        elbo = float(fit + penalty)
+        height = elbo + prior._penalty(self.null_weight)[0]
+        return State(prior, sigma, theta, errors, coef, sd, residual, elbo, height)
 
     def imbalance(self, at: State) -> np.ndarray:
         """How many standard errors `theta` is from the value that the residual calls for."""
@@ -87,13 +93,14 @@ class Objective:
         imbalance, shrunk = self.imbalance(at), (at.theta - at.coef) / at.errors
         outcome = at.prior._run("pullback", at.theta, at.errors, imbalance / at.errors)
         in_errors = imbalance * (at.sd / at.errors) ** 2
-        log_sigma = len(self.y) - squared(at.residual / at.sigma) + squared(shrunk)
+        log_sigma = self.rows - squared(at.residual / at.sigma) + squared(shrunk)
         if at.prior.is_scaled:
             # Scaling the prior and the errors together is the same as shrinking theta.
             log_sigma += np.sum((imbalance * at.coef - (shrunk + in_errors) * at.theta) / at.errors)
         else:
             log_sigma += outcome.error_score - len(at.theta)
-        return Gradient(in_errors / at.errors, at.prior._free_gradient(outcome), log_sigma)
+        in_prior = at.prior._free_gradient(outcome, -at.prior._penalty(self.null_weight)[1])
+        return Gradient(in_errors / at.errors, in_prior, log_sigma)
 
     def best_sigma(self, at: State) -> float:
         """Coordinate ascent's update for the residual standard deviation."""
@@ -101,7 +108,7 @@ class Objective:
             explained = float(np.sum(at.coef / at.errors * ((at.theta - at.coef) / at.errors)))
         else:
             explained = squared(at.sd / at.errors)
-        ratio = (squared(at.residual / at.sigma) + explained) / len(self.y)
+        ratio = (squared(at.residual / at.sigma) + explained) / self.rows
         return max(at.sigma * math.sqrt(max(ratio, 0.0)), self.least_sigma)
 
     def descend(self, start: State, steps: int, theta_only: bool = False) -> State:
@@ -133,9 +140,9 @@ class Objective:
                 slopes = self.gradient(at)
             except NotFiniteError:
                 return 1e10, np.zeros(len(move))
-            best = at if at.elbo > best.elbo else best
+            best = at if at.height > best.height else best
             log_sigma = slopes.log_sigma if sigma > self.least_sigma else min(slopes.log_sigma, 0.0)
-            return start.elbo - at.elbo, np.concatenate([slopes.theta, slopes.wmod, [log_sigma]]) * units
+            return start.height - at.height, np.concatenate([slopes.theta, slopes.wmod, [log_sigma]]) * units
 
         options = {"maxiter": steps, "maxfun": 2 * steps + 10, "ftol": 1e-11, "gtol": 1e-7}
         with np.errstate(all="ignore"):

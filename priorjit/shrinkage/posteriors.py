@@ -3,60 +3,128 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.shrinkage import checks
-from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage import checks, labels, moderation
+from priorjit.shrinkage.base import BoundedPrior, Prior
+from priorjit.shrinkage.kernels import UNINFORMATIVE
 from priorjit.shrinkage.priors import checked_prior
-from priorjit.shrinkage.storage import Stored
+from priorjit.shrinkage.summaries import Summaries
 
 _CHUNK = 2**16  # rows whose quantiles are sought together
 _ALMOST_ZERO = 1e-200  # posterior standard deviations: enough to step off the point mass
 
 
-class Posterior(Stored):
+class Estimates(NamedTuple):
+    """The caller's rows as vectors. With `df`, `s` is the adjusted error and `given_s` the caller's."""
+
+    x: np.ndarray
+    s: np.ndarray
+    shape: tuple[int, ...]
+    axes: tuple[Any, ...] | None = None
+    given_s: np.ndarray | None = None
+
+
+def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
+    values, errors, shape = checks.estimates(x, s)
+    axes = labels.axes_of(x, s)
+    if df is None:
+        return Estimates(values, errors, shape, axes)
+    df = labels.aligned("df", df, *(("x", x) if labels.is_pandas(x) else ("s", s)))
+    is_free = isinstance(prior, BoundedPrior) and prior._locations() and not prior._has_mass_at_zero()
+    null = np.nanmedian(values) if is_free else 0.0
+    adjusted = moderation.adjusted_errors(values - null, errors, checks.for_each_row("df", df, shape))
+    return Estimates(values, adjusted, shape, axes, errors.copy())
+
+
+class Posterior(Summaries):
     """Summaries with the shape of `x`. The mean is ready at once, and the others on first use."""
 
-    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean")
+    _since_format_2: tuple[str, ...] = ("_missing", "_axes", "_given_s")
+    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2)
 
-    def __init__(self, x: Any, s: Any, prior: Prior) -> None:
-        x, s, shape = checks.estimates(x, s)
-        self.prior = prior
-        prior._check_limit(s)
+    def __init__(self, rows: Estimates, prior: Prior) -> None:
+        self.prior, self._axes, self._given_s = prior, rows.axes, rows.given_s
+        prior._check_limit(rows.s)
         # Copies of the data, since later summaries must not see the caller's changes.
-        mean, self._x, self._s = prior._run("kept_mean", x, s).rows
-        self.mean = mean.reshape(shape)
+        (mean, self._x, self._s), self._missing = prior._each_row("kept_mean", rows.x, rows.s)
+        self.mean = mean.reshape(rows.shape)
+
+    def _shaped(self, values: np.ndarray) -> np.ndarray:
+        """The last axis gets the shape of `x`, and NaN in the missing rows."""
+        if self._missing is not None:
+            values = np.where(self._missing, np.nan, values)
+        return values.reshape((*values.shape[:-1], *self.mean.shape))
 
     def _rows(self, job: str, *extra: np.ndarray) -> np.ndarray:
-        rows = self.prior._run(job, self._x, self._s, *extra).rows
-        return rows.reshape(len(rows), *self.mean.shape)
+        return self._shaped(self.prior._run(job, self._x, self._s, *extra).rows)
 
     @functools.cached_property
     def _moments(self) -> tuple[np.ndarray, float]:
         outcome = self.prior._run("moments", self._x, self._s)
-        return outcome.rows[1].reshape(self.mean.shape).copy(), outcome.loglik
+        return self._shaped(outcome.rows[1].copy()), outcome.loglik
 
     @property
     def sd(self) -> np.ndarray:
         return self._moments[0]
 
     @property
+    def s(self) -> np.ndarray:
+        """The standard errors in use: the caller's, or with `df` the adjusted ones."""
+        return self._shaped(self._s.copy())
+
+    @property
     def loglik(self) -> float:
         """The log marginal likelihood, summed over the rows whose `s` is neither 0 nor inf."""
         return self._moments[1]
 
-    @functools.cached_property
-    def lfdr(self) -> np.ndarray:
-        """The local false discovery rate: the probability that the effect is exactly 0."""
+    def _null(self) -> np.ndarray:
         return self._rows("null")[0]
 
     @functools.cached_property
-    def lfsr(self) -> np.ndarray:
+    def lfsr(self) -> np.ndarray:  # type: ignore[override]
         """The local false sign rate: the smaller of P(effect <= 0) and P(effect >= 0)."""
         self._require_tails("the lfsr")
         return self._rows("tails", np.zeros(len(self._x))).min(axis=0)
+
+    def _signs(self) -> np.ndarray:
+        step = np.full(len(self._x), max(_ALMOST_ZERO * self.prior._table()[0], 5e-324))
+        return np.array([self._rows("tails", -step)[0], self._rows("tails", step)[1]])
+
+    def cdf(self, threshold: Any) -> np.ndarray:
+        """P(effect <= threshold), for one threshold or one for each row."""
+        self._require_tails("the CDF")
+        threshold = checks.thresholds(threshold, self.mean, self._axes)
+        is_infinite = np.isinf(threshold)
+        below = self.prior._run("tails", self._x, self._s, np.where(is_infinite, 0.0, threshold)).rows[0]
+        return self._shaped(np.where(is_infinite, threshold > 0, below))
+
+    def sample(self, n: int, seed: Any = None) -> np.ndarray:
+        """`n` draws of every effect, along a new first axis."""
+        self._require_tails("a draw")
+        family, table, rng = self.prior._family(), self.prior._table(), np.random.default_rng(seed)
+        kernel, work = family.module.kernel("draws"), family.work_space(table)
+        out, is_exact = np.empty((checks.count("n", n, 0), len(self._x))), self._s == 0
+        is_counted = ~is_exact & (self._s < np.inf)
+        x, s = np.where(is_counted, self._x, 0.0), np.where(is_counted, self._s, UNINFORMATIVE * table[0])
+        for draw in out:
+            kernel(x, s, table, work, rng.random((2, len(x))), draw)
+        out[:, is_exact] = self._x[is_exact]
+        return self._shaped(out)
+
+    def table(self) -> Any:
+        """A DataFrame with ashr's columns, and the labels of `x`."""
+        errors = self._s if self._given_s is None else self._given_s
+        given = {"betahat": self._shaped(self._x), "sebetahat": self._shaped(errors)}
+        return labels.frame(given | self._columns(), self._axes, self.mean.shape)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the shrinkage, and of the clearest effects with their intervals."""
+        from priorjit.shrinkage import plots
+
+        return plots.normal_means(self)
 
     def _require_tails(self, what: str) -> None:
         if not self.prior._family().functions.HAS_TAILS:
@@ -67,14 +135,14 @@ class Posterior(Stored):
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of equal-tailed credible intervals."""
-        level = checks.number("level", level, 1e-300, 1 - 1e-16, "between 0 and 1")
+        level = checks.level("level", level)
         self._require_tails("an interval")
         ends = np.empty((2, len(self._x)))
         for side in (0, 1):
             for first in range(0, len(self._x), _CHUNK):
                 rows = slice(first, first + _CHUNK)
                 ends[side, rows] = _quantiles(self.prior, self._x[rows], self._s[rows], (1 - level) / 2, side)
-        return ends[0].reshape(self.mean.shape), ends[1].reshape(self.mean.shape)
+        return self._shaped(ends[0]), self._shaped(ends[1])
 
     def __repr__(self) -> str:
         return f"<Posterior of {self.mean.size} effects under {self.prior!r}>"
@@ -110,9 +178,11 @@ def _quantiles(prior: Prior, x: np.ndarray, s: np.ndarray, tail: float, side: in
     return mean
 
 
-def posterior(x: Any, s: Any, g: Prior) -> Posterior:
+def posterior(x: Any, s: Any, g: Prior, *, df: Any = None) -> Posterior:
     """The posterior of each effect b, for x ~ N(b, s²) and b ~ `g`. `s` holds standard errors.
 
-    A row with s = inf gets the prior, and one with s = 0 is known exactly.
+    A row with s = inf gets the prior, and one with s = 0 is known exactly; one with a NaN is missing.
+    `df` gives the degrees of freedom of standard errors that are themselves estimates.
     """
-    return Posterior(x, s, checked_prior(g))
+    prior = checked_prior(g)
+    return Posterior(read_estimates(x, s, df, prior), prior)

@@ -93,6 +93,20 @@ class Ash(Prior):
         self._require_grid()
         return self._sk * (1.0 if self.sigma is None else self.sigma)
 
+    def _null_mass(self) -> tuple[float, np.ndarray] | None:
+        if not self._has_mass_at_zero():
+            return None
+        first = np.argmin(self._sk)
+        return float(self._w[first]), 1.0 * (np.arange(len(self._sk)) == first)
+
+    def _has_mass_at_zero(self) -> bool:
+        return bool(self._sk.min() == 0)
+
+    def _pseudocounts(self, null_weight: float) -> np.ndarray:
+        """The penalty as a Dirichlet prior: rows that are added to each component's count."""
+        null = self._null_mass()
+        return np.zeros(len(self._sk)) if null is None else (null_weight - 1) * null[1]
+
     @property
     def sk(self) -> np.ndarray | None:
         return None if self._sk is None else frozen(self._sk)

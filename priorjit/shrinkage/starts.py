@@ -102,10 +102,10 @@ def peaks(objective: Objective, prior: Ash, method: str, grows: bool) -> list[Cl
     def explore(climber: Climber, rounds: int) -> None:
         climber.alternate(rounds, 3e-3)
         found.append(climber)
-        found.sort(key=lambda each: -round(each.state.elbo - objective.null_elbo, 6))
+        found.sort(key=lambda each: -round(each.state.height - objective.null_elbo, 6))
 
     def all_agree() -> bool:
-        return found[0].state.elbo - found[-1].state.elbo < 0.02
+        return found[0].state.height - found[-1].state.height < 0.02
 
     for climber in _fresh(new, objective, prior):
         explore(climber, 30)
@@ -115,7 +115,7 @@ def peaks(objective: Objective, prior: Ash, method: str, grows: bool) -> list[Cl
     while objective.passes < last and not all_agree():
         explore(_shaken(new, found[0], rng), 10)
         del found[_KEPT:-1]
-    heights = [climber.state.elbo for climber in found]
+    heights = [climber.state.height for climber in found]
     return [
         climber for climber, drop in zip(found, -np.diff(heights, prepend=np.inf), strict=True) if drop > 0.02
     ]

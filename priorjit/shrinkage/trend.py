@@ -9,25 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.shrinkage import checks
+from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.chain import Chain
-from priorjit.shrinkage.designs import Design
-from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_parameters
+from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_prior, warn_if_narrow
 from priorjit.shrinkage.objective import Objective, squared, under_noise
 from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
+from priorjit.shrinkage.series import read_series
 from priorjit.shrinkage.storage import Stored
+from priorjit.shrinkage.trend_basis import TrendBasis
 
 _SETTLING, _BATCH, _LEAST_KEPT = 70, 40, 120  # sweeps of each chain
 _AGREEMENT = 0.3  # the chains' noise over the posterior's spread; this much adds 4% to the error
+_GRID_RATIO = 2.5
+_SPARSE_UP_TO, _DENSE_FROM = -2.0, 6.0  # the log evidence for a change at every point, over a few knots
 
 
 @dataclass(repr=False, eq=False)
 class TrendFit(Stored):
     """`fitted` and `sd` are the curve's posterior mean and standard deviation, over all sets of knots.
 
-    `knots` are the first points of each new piece in one typical set, and `elbo` is that set's.
+    `knots` are the rows that begin each new piece in one typical set, and `elbo` is that set's.
+    `x` and `y` are the data.
     """
 
     fitted: np.ndarray
@@ -37,67 +41,81 @@ class TrendFit(Stored):
     elbo: float
     prior: Prior
     converged: bool
+    x: np.ndarray | None = None
+    y: np.ndarray | None = None
+    _axes: tuple[Any, ...] | None = None
     _stored = tuple(__annotations__)
+    _since_format_2 = ("x", "y", "_axes")
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper edges of a pointwise band for the curve."""
+        from scipy.special import ndtri
+
+        reach = -ndtri((1 - checks.level("level", level)) / 2) * self.sd
+        return self.fitted - reach, self.fitted + reach
+
+    def table(self) -> Any:
+        """A DataFrame with the labels of `y`."""
+        given = {} if self.y is None else {"x": self.x, "y": self.y}
+        is_knot = np.isin(np.arange(len(self.fitted)), self.knots)
+        columns = {"fitted": self.fitted, "sd": self.sd, "knot": is_knot}
+        return labels.frame(given | columns, self._axes, self.fitted.shape)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the data, the curve, its band and its knots."""
+        from priorjit.shrinkage import plots
+
+        return plots.trend(self)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
         return f"<TrendFit of {len(self.fitted)} points, {state}: {len(self.knots)} knots>"
 
 
-class TrendBasis(Design):
-    """A column for each place where a piece may begin. The overall polynomial is projected out of them,
-    as centring does for an intercept, so it is never shrunk."""
-
-    def __init__(self, size: int, degree: int) -> None:
-        self.rows, self.cost, self._degree = size, 10.0 * size, degree
-        self._polynomials = np.linalg.qr(np.vander(np.linspace(-1, 1, size), degree + 1))[0].T.copy()
-        self.columns = np.arange(degree + 1, size)
-        # By the column's length. A long one is nearly a polynomial, so measure its short mirror image.
-        squares = np.cumsum(self._summed(np.eye(1, size)[0]) ** 2)
-        squares -= sum(self._summed(polynomial[::-1]) ** 2 for polynomial in self._polynomials)
-        self.norms = np.sqrt(squares[np.minimum(size - self.columns, self.columns - degree) - 1])
-
-    def _summed(self, values: np.ndarray) -> np.ndarray:
-        for _ in range(self._degree + 1):
-            values = np.cumsum(values)
-        return values
-
-    def detrended(self, values: np.ndarray) -> np.ndarray:
-        return values - np.einsum("ki,k", self._polynomials, np.einsum("ki,i", self._polynomials, values))
-
-    def times(self, coef: np.ndarray) -> np.ndarray:
-        return self.detrended(self._summed(np.append(np.zeros(self._degree + 1), coef)))
-
-    def transposed_times(self, residual: np.ndarray) -> np.ndarray:
-        return self._summed(self.detrended(residual)[::-1])[::-1][self._degree + 1 :]
-
-
 def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> list[Chain]:
-    """Two settled chains, one begun with few knots and one with many."""
-    size, jumps = len(objective.y), np.abs(np.diff(objective.y, degree + 1))
-    typical = np.median(jumps) / 0.6745
-    typical = typical if typical > 1e-9 * jumps.max() else jumps.mean()
-    sigma = typical / math.sqrt(math.comb(2 * degree + 2, degree + 1))
-    # From the least change that could be seen to the greatest that is there.
-    low = min(8 * sigma / objective.design.norms.max(), jumps.max() / 4)
-    grid = np.append(0.0, low * 2.5 ** np.arange(math.ceil(math.log(jumps.max() / low, 2.5)) + 1))
-    chains = []
-    for expected in (5, 50):
-        guide = Ash(grid, sparsity=1 - min(expected / size, 0.5), scaled=False)
+    """Two settled chains. A few knots and a small change at every point are different explanations, between
+    which EM would take too long to move; so each gets a chain, and one that is clearly worse is replaced."""
+    basis = objective.design
+    assert isinstance(basis, TrendBasis)
+    size, (sigma, largest) = len(basis.columns), basis.roughness(objective.y)
+    walk_sd, walk_sigma = basis.random_walk(objective.y)
+    # From the least change that could be seen to the greatest that is there, through the random walk's.
+    low = min(8 * sigma / basis.norms.max(), largest / 4)
+    below = max(math.ceil(math.log(walk_sd / low, _GRID_RATIO)), 0)
+    above = max(math.ceil(math.log(largest / walk_sd, _GRID_RATIO)), 0)
+    grid = np.append(0.0, walk_sd * _GRID_RATIO ** np.arange(-below, above + 1))
+
+    def settled(w: np.ndarray, sigma: float, fill: float = 0.0) -> Chain:
+        guide = Ash(grid, w / w.sum(), scaled=False)
         if isinstance(prior, Ash) and prior.sk is None:
             guide = prior._on_grid(grid / sigma if prior.is_scaled else grid)._replaced(_w=guide._w)
         chain = Chain(objective, degree, guide, sigma, rng)
+        chain.fill(fill)
         chain.settle(_SETTLING)
-        # Our own grid finds the knots for a prior whose start may be far off.
+        return chain
+
+    few, many = (Ash(grid, sparsity=1 - min(expected / size, 0.5)).w for expected in (5, 50))
+    walk = np.where(grid > walk_sd, 1 / size / len(grid), 1.0 * (grid == walk_sd))
+    sparse, dense = settled(few, sigma), settled(walk, walk_sigma, walk_sd)
+    gain = dense.log_evidence() - sparse.log_evidence()
+    is_dense = gain > _DENSE_FROM
+    if is_dense:
+        chains = [dense, settled(walk, walk_sigma, walk_sd)]
+    else:
+        chains = [sparse, dense if gain > _SPARSE_UP_TO else settled(many, sigma)]
+    # Our own grid finds the knots for a prior whose start may be far off.
+    for chain in chains:
         if isinstance(prior, BoundedPrior):
             coef, is_clear = chain.typical()
-            errors = chain.sigma / objective.design.norms
-            chain.prior, _ = fit_parameters(prior, coef * is_clear, errors, 1e-2)
+            x, s = chain.evidence() if is_dense else (coef * is_clear, chain.sigma / basis.norms)
+            chain.prior, _ = fit_prior(prior, x, s, 1e-2, objective.null_weight)
             chain.settle(_SETTLING)
         elif isinstance(prior, Ash) and prior.sk is not None:
-            chain.prior = _nearest(under_noise(prior, chain.sigma), chain.prior)
+            given = under_noise(prior, chain.sigma)
+            if chain is chains[0]:
+                warn_if_narrow(given, *chain.evidence(), stacklevel=4)
+            chain.prior = _nearest(given, chain.prior)
             chain.settle(_SETTLING)
-        chains.append(chain)
     return chains
 
 
@@ -121,41 +139,55 @@ def fit_trend(
     degree: int,
     g: Prior | None = None,
     *,
+    x: Any = None,
+    null_weight: float = 10,
     max_sweeps: int = 2000,
     seed: Any = 0,
     progress: bool | None = None,
 ) -> TrendFit:
-    """Smooth evenly spaced values `y` with a piecewise polynomial of `degree` 0, 1 or 2.
+    """Smooth the values `y` with a piecewise polynomial of `degree` 0, 1 or 2.
+
+    `x` holds their places, as numbers or dates. It defaults to a Series' index, or else to even spacing.
+    A NaN in `y` is a gap, which the curve fills.
 
     The curve's (degree + 1)-th differences are drawn from the prior `g`, which is learnt too and is left
     as it was; it defaults to an Ash on a grid chosen from the data. As in GradVI, the `sk` of an unscaled
     Ash that has not been fitted is in units of sd(y). The result averages over the knots with two
     Markov chains, which run until they agree, for at most `max_sweeps` each.
     """
-    y, prior = checks.vector("y", y), Ash(scaled=False) if g is None else checked_prior(g)
+    prior, null_weight = Ash(scaled=False) if g is None else checked_prior(g), checks.null_weight(null_weight)
     if np.ndim(degree) or degree not in (0, 1, 2):
         raise ValueError(f"`degree` must be 0, 1 or 2, not {degree!r}")
-    degree, max_sweeps = int(degree), int(checks.number("max_sweeps", max_sweeps, 1, 1e18, "1 or more"))
-    if len(y) < degree + 3:
-        raise ValueError(
-            f"a trend of degree {degree} needs at least {degree + 3} points, but `y` has {len(y)}"
-        )
-    basis = TrendBasis(len(y), degree)
+    degree, max_sweeps = int(degree), checks.count("max_sweeps", max_sweeps)
+    series = read_series(y, x, degree + 3)
+    is_seen = ~np.isnan(series.y)
+    y, basis = (
+        series.y[is_seen],
+        TrendBasis(len(series.points), degree, series.points, series.places[is_seen]),
+    )
     bends = basis.detrended(y)
+
+    def result(curve: np.ndarray, sd: np.ndarray, knots: np.ndarray, *rest: Any) -> TrendFit:
+        """From values at the distinct points, and about the overall polynomial, to the caller's rows."""
+        fitted, rows = curve + basis.polynomial_through(y), np.unique(series.places, return_index=True)[1]
+        data: dict[str, Any] = {"x": series.x, "y": series.y, "_axes": series.axes}
+        return TrendFit(fitted[series.places], sd[series.places], rows[knots], *rest, **data)
+
     if isinstance(prior, Ash) and prior.sk is not None and not prior.is_scaled and prior.sigma is None:
         prior.sigma = float(y.std())
     if np.abs(bends).max() <= 1e-14 * np.abs(y).max():  # one polynomial, with no noise
         prior = prior._on_grid(np.zeros(1)) if isinstance(prior, Ash) and prior.sk is None else prior
-        return TrendFit(y.copy(), np.zeros(len(y)), np.zeros(0, np.intp), 0.0, math.inf, prior, True)
+        zeros = np.zeros(len(series.points))
+        return result(zeros, zeros, np.zeros(0, np.intp), 0.0, math.inf, prior, True)
 
     with progress_bar("fit_trend", progress) as bar:
-        objective = Objective(basis, bends, bar.update)
+        objective = Objective(basis, bends, bar.update, null_weight)
         chains, converged = _chains(objective, degree, prior, np.random.default_rng(seed)), False
         while not converged and (kept := chains[0].count) < max_sweeps:
             chains[0].compare_notes(chains[1])
             for chain in chains:
                 chain.sample(min(_BATCH, max_sweeps - kept))
-            fitted, sd, agree = _pooled(chains, y)
+            fitted, sd, agree = _pooled(chains, basis.at_points(bends))
             converged = agree and chains[0].count >= _LEAST_KEPT
         candidates = []
         for chain in chains:
@@ -166,4 +198,4 @@ def fit_trend(
     if not converged:
         message = f"the trend's two chains did not agree within {max_sweeps} sweeps; raise `max_sweeps`"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return TrendFit(fitted, sd, knots, best.sigma**2, best.elbo, best.prior.copy(), converged)
+    return result(fitted, sd, knots, best.sigma**2, best.elbo, best.prior.copy(), converged)

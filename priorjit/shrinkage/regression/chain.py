@@ -1,0 +1,146 @@
+"""A Markov chain over a regression's coefficients, its noise and its prior."""
+
+from __future__ import annotations
+
+import copy
+import math
+
+import numpy as np
+
+from priorjit.shrinkage import search
+from priorjit.shrinkage.base import BoundedPrior, Prior
+from priorjit.shrinkage.designs import Columns
+from priorjit.shrinkage.objective import Objective, squared, under_noise
+from priorjit.shrinkage.priors import Ash, PointNormal
+
+_CLEAR = 3.0  # standard errors: a column whose effect reaches this is given its correlated partners
+_LEAST_CORRELATION, _MOST_PARTNERS = 0.4, 100
+_SEARCH_WORK = 3e6  # of looking for partners in each sweep, though one column may always look
+_NEGLIGIBLE_COUNT = 1e-5  # of coefficients expected from a component; kernels skip a weight of 0
+_LEAST_BLOCK, _MOST_BLOCK = 32, 200
+
+
+class Chain:
+    """`theta` holds each coefficient's estimate given the others, as of the latest `sweep`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        prior: Prior,
+        sigma: float,
+        coef: np.ndarray,
+        null_weight: float,
+        rng: np.random.Generator,
+    ) -> None:
+        assert isinstance(objective.design, Columns)
+        self._objective, self._design, self._null_weight, self._rng = (
+            objective,
+            objective.design,
+            null_weight,
+            rng,
+        )
+        self.prior, self.sigma, self.coef = under_noise(prior, sigma), sigma, coef.copy()
+        self.theta, self._labels = np.zeros(len(coef)), np.zeros(len(coef), np.intp)
+        self._residual = objective.y - self._design.times(coef)
+        self._favoured = (
+            int(np.argmin(prior._sk)) if isinstance(prior, Ash) and prior._has_mass_at_zero() else None
+        )
+        self._has_partners = np.zeros(len(coef), bool)
+        self._pairs, self._products = np.zeros((0, 2), np.intp), np.zeros(0)
+
+    def under(self, prior: Ash, favoured: int) -> Chain:
+        """A chain that goes on from here with another prior, where `null_weight` goes to `favoured`."""
+        other = copy.copy(self)
+        other.prior, other._favoured = prior, favoured
+        other.coef, other.theta, other._labels = self.coef.copy(), self.theta.copy(), self._labels.copy()
+        return other
+
+    def sweep(self, visited: np.ndarray | None = None) -> None:
+        """Draw the `visited` coefficients in turn, or all; then offer effects to correlated columns."""
+        self._objective.count_pass()
+        visited = np.arange(len(self.coef)) if visited is None else visited
+        rng, size = self._rng, len(visited)
+        offered = rng.integers(len(self._pairs) or 1, size=min(2 * len(self._pairs), size + 100))
+        uniforms = rng.random((2, size)), rng.random((3, len(offered)))
+        moves = visited, self._pairs[offered], self._products[offered], *uniforms
+        self._residual = self._design.gibbs(
+            self.prior, self.sigma, moves, self.theta, self.coef, self._labels, self._residual
+        )
+
+    def find_partners(self) -> None:
+        """Learn which columns are correlated with those that now hold a clear effect. Each costs a pass."""
+        design = self._design
+        sizes = np.abs(self.coef) * design.norms * ~self._has_partners
+        clear = np.flatnonzero(sizes > _CLEAR * self.sigma)
+        for j in clear[np.argsort(-sizes[clear])][: 1 + int(_SEARCH_WORK / design.cost)]:
+            products = design.products_with(j)
+            strength = np.abs(products) / design.norms / design.norms[j]
+            self._has_partners[j], strength[j] = True, 0.0
+            partners = np.flatnonzero(strength > _LEAST_CORRELATION)
+            partners = partners[np.argsort(-strength[partners].round(9), kind="stable")][:_MOST_PARTNERS]
+            self._pairs = np.vstack([self._pairs, np.column_stack([np.full(len(partners), j), partners])])
+            self._products = np.append(self._products, products[partners])
+
+    def draw_block(self) -> None:
+        """Draw the coefficients with the widest normal priors together. One at a time, nearly collinear
+        columns would creep along their ridge."""
+        if not isinstance(self.prior, Ash | PointNormal):
+            return
+        sds = self.prior.normal_components()[1][self._labels] / self.sigma
+        block = np.flatnonzero(sds * self._design.norms > 2)
+        most = min(max(int(math.sqrt(len(sds))), _LEAST_BLOCK), _MOST_BLOCK)
+        if len(block) > most:
+            block = np.sort(self._rng.permutation(block)[:most])
+        if len(block) < 2:
+            return
+        from scipy.linalg.lapack import dpotrf, dtrtrs
+
+        # In units of each coefficient's standard error, so that the Gram matrix holds correlations.
+        part = self._design.subset(block)
+        errors, shrinkage = self.sigma / part.norms, (sds[block] * part.norms) ** -2
+        precision = part.gram() / np.outer(part.norms, part.norms) + np.diag(shrinkage)
+        root, failed = dpotrf(precision, lower=True)
+        if failed:  # copies of one column, under a prior too wide to tell them apart
+            return
+        pull = part.transposed_times(self._residual) / (part.norms * self.sigma)
+        whitened = dtrtrs(root, pull - shrinkage * self.coef[block] / errors, lower=True)[0]
+        move = errors * dtrtrs(root, whitened + self._rng.standard_normal(len(block)), lower=True, trans=1)[0]
+        self.coef[block] += move
+        self._residual = self._residual - part.times(move)
+
+    def draw_noise(self) -> None:
+        """Under a flat prior on sigma. With more columns than rows, 1 / sigma would not integrate."""
+        squares, freedom = squared(self._residual / self.sigma), self._objective.rows - 2
+        if self.prior.is_scaled:
+            used = np.flatnonzero(self.coef)
+            squares += squared(self.coef[used] / self.prior._fixed()[self._labels[used]])
+            freedom += len(used)
+        sigma = self.sigma * math.sqrt(squares / self._rng.chisquare(max(freedom, 1)))
+        self.sigma = max(sigma, self._objective.least_sigma)
+        self.prior = under_noise(self.prior, self.sigma)
+
+    def update_prior(self) -> None:
+        """An Ash's weights are drawn. Other parameters have no prior, and take a step of stochastic EM."""
+        prior = self.prior
+        if isinstance(prior, Ash):
+            # The other components share one pseudocount, so a finer grid does not weigh more against 0.
+            concentration = np.full(len(prior._w), 1 / len(prior._w))
+            if self._favoured is not None:
+                concentration[self._favoured] = self._null_weight
+            counts = self._rng.standard_gamma(
+                concentration + np.bincount(self._labels, minlength=len(prior._w))
+            )
+            counts[counts < min(_NEGLIGIBLE_COUNT, counts.max())] = 0.0
+            self.prior = prior._replaced(_w=counts / counts.sum())
+        elif prior.k:
+            assert isinstance(prior, BoundedPrior)
+            likelihood = search.Likelihood(
+                prior, self.theta, self.sigma / self._design.norms, self._null_weight
+            )
+            wmod = prior.wmod
+            self.prior = prior._at(wmod + likelihood.scoring_step(wmod, self.coef))
+
+    def finish_sweep(self) -> None:
+        self.draw_block()
+        self.update_prior()
+        self.draw_noise()

@@ -1,0 +1,169 @@
+"""Running the chain from the variational fit until its summaries are precise enough."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorjit.shrinkage.base import BoundedPrior, Prior
+from priorjit.shrinkage.designs import Design
+from priorjit.shrinkage.normal_means import fit_prior
+from priorjit.shrinkage.objective import Objective, State, under_noise
+from priorjit.shrinkage.priors import Ash, PointNormal
+from priorjit.shrinkage.regression.background import Background, background
+from priorjit.shrinkage.regression.chain import Chain
+
+_BATCH = 50  # sweeps; the scatter of the batches' means measures the chain's own noise
+_LEAST_SETTLING, _MOST_SETTLING = 100, 400
+_SETTLING_WORK, _SPARE_WORK = 6e8, 2e9  # sweeps times the design's cost
+_MOST_SPARE_SWEEPS = 2000
+_LARGE, _TURNS, _BUSY = 2e6, 5, 2.0  # a design's cost; sweeps; standard errors
+# The chain's noise in the worst coefficient, over its posterior's spread or as a probability of its sign:
+# what is sought while work is to spare, and what counts as converged.
+_PRECISE, _ADEQUATE = 0.04, 0.3
+_MOST_VALUES, _LEAST_DRAWS = 2_000_000, 100  # beyond which the stored draws are thinned
+
+
+class Sampled(NamedTuple):
+    """Of the varying columns. `rates` are the probabilities of 0, of at most 0 and of at least 0."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    rates: np.ndarray
+    draws: Any  # a sparse array with a row for each draw
+    prior: Prior
+    residual_var: float
+    sweeps: int
+    converged: bool
+    background: Background | None = None
+
+
+class _Schedule:
+    """Which columns a sweep visits. In a large design, those that have shown no sign of an effect take
+    turns, since reading them is most of the work and their posteriors hardly change."""
+
+    def __init__(self, chain: Chain, design: Design) -> None:
+        self._chain, self._norms, self._turn = chain, design.norms, 0
+        self._turns = 1 if design.cost < _LARGE or len(design.norms) < 1000 else _TURNS
+        self._lists = [np.arange(len(design.norms))]
+        self._is_busy = np.zeros(len(design.norms), bool)
+
+    def revise(self) -> None:
+        if self._turns > 1:
+            self._is_busy |= np.abs(self._chain.theta) * self._norms > _BUSY * self._chain.sigma
+            turns = np.arange(len(self._norms)) % self._turns
+            self._lists = [np.flatnonzero(self._is_busy | (turns == turn)) for turn in range(self._turns)]
+
+    def next(self) -> np.ndarray:
+        self._turn += 1
+        return self._lists[self._turn % len(self._lists)]
+
+
+class _Tally:
+    """Averages of each coefficient's posterior given the others, which are far less noisy than the draws."""
+
+    def __init__(self, chain: Chain, norms: np.ndarray) -> None:
+        self._chain, self._norms, self.sweeps = chain, norms, 0
+        # Moments are about the start and in its standard errors, so they neither cancel nor underflow.
+        self._origin, self._units = chain.coef.copy(), chain.sigma / norms
+        self._totals, self._batch_squares = np.zeros((2, 5, len(norms)))
+        self._w, self._variance = np.zeros(len(chain.prior._w)), 0.0
+        self._draws: list[tuple[np.ndarray, np.ndarray]] = []
+        self._stride, self._batches = 1, 0
+        self._latest = self._given_the_others(slice(None))
+
+    def _given_the_others(self, visited: Any) -> np.ndarray:
+        chain, theta = self._chain, self._chain.theta[visited]
+        rows = chain.prior._run(
+            "summaries", theta, chain.sigma / self._norms[visited], np.zeros(len(theta))
+        ).rows
+        rows[0] -= self._origin[visited]
+        rows[:2] /= self._units[visited]
+        rows[1] = rows[1] ** 2 + rows[0] ** 2
+        return rows
+
+    def run_batch(self, sweeps: int, schedule: _Schedule) -> None:
+        chain, sums = self._chain, np.zeros_like(self._totals)
+        for _ in range(sweeps):
+            visited = schedule.next()
+            chain.sweep(visited)
+            place = visited if len(visited) < len(self._norms) else slice(None)
+            self._latest[:, place] = self._given_the_others(place)
+            sums += self._latest
+            chain.finish_sweep()
+            self._w += chain.prior._w
+            self._variance += chain.sigma**2
+            if self.sweeps % self._stride == 0:
+                used = np.flatnonzero(chain.coef)
+                self._draws.append((used.astype(np.int32), chain.coef[used]))
+            self.sweeps += 1
+        self._totals += sums
+        self._batch_squares += sums**2 / sweeps
+        self._batches += 1
+        if len(self._draws) >= 2 * _LEAST_DRAWS and sum(len(used) for used, _ in self._draws) > _MOST_VALUES:
+            self._draws, self._stride = self._draws[::2], 2 * self._stride
+
+    def _variances(self) -> np.ndarray:
+        mean, square = self._totals[:2] / self.sweeps
+        return np.maximum(square - mean**2, 0.0)
+
+    def noise(self) -> float:
+        """The largest standard error among the summaries, by the method of batch means."""
+        if self._batches < 2:
+            return np.inf
+        squares = (self._batch_squares - self._totals**2 / self.sweeps) / (self._batches - 1) / self.sweeps
+        in_mean = squares[0] / np.maximum(self._variances(), 1.0)
+        in_sign = np.where(self._totals[3] < self._totals[4], squares[3], squares[4])
+        return float(np.sqrt(max(in_mean.max(), in_sign.max(), 0.0)))
+
+    def result(self) -> Sampled:
+        from scipy import sparse
+
+        columns, values = zip(*self._draws, strict=True)
+        starts = np.cumsum([0, *map(len, columns)])
+        draws = sparse.csr_array(
+            (np.concatenate(values), np.concatenate(columns), starts), shape=(len(columns), len(self._norms))
+        )
+        means, variance = self._totals / self.sweeps, self._variance / self.sweeps
+        prior = under_noise(self._chain.prior._replaced(_w=self._w / self.sweeps), variance**0.5)
+        mean, sd = self._origin + self._units * means[0], self._units * np.sqrt(self._variances())
+        converged = self.noise() <= _ADEQUATE
+        return Sampled(mean, sd, np.minimum(means[2:], 1.0), draws, prior, variance, self.sweeps, converged)
+
+
+def _starting_prior(start: State, null_weight: float) -> Prior:
+    """With no penalty, the variational fit may have traded the point mass for effects too small to see."""
+    prior = fit_prior(start.prior, start.theta, start.errors, 1e-2, null_weight)[0]
+    if not isinstance(prior, BoundedPrior):
+        return prior
+    # Stochastic EM would never bring a proportion back from its very limit.
+    reach = np.where(np.isfinite(prior._limits).all(axis=0), np.log(len(start.theta) + null_weight), np.inf)
+    reach[list(prior._locations())] = np.inf
+    return prior._at(np.clip(prior.wmod, -reach, reach))
+
+
+def sample(
+    objective: Objective, start: State, null_weight: float, sweeps: int, max_sweeps: int, seed: Any
+) -> Sampled:
+    """Keep at least `sweeps`. The effort depends on the data and their size, never on the clock."""
+    design, rng = objective.design, np.random.default_rng(seed)
+    chain = Chain(objective, _starting_prior(start, null_weight), start.sigma, start.coef, null_weight, rng)
+    settling = min(len(start.coef) / 3, _SETTLING_WORK / design.cost, _MOST_SETTLING)
+    schedule = _Schedule(chain, design)
+    for index in range(max(int(settling), _LEAST_SETTLING)):
+        chain.find_partners()
+        chain.sweep(schedule.next())
+        chain.finish_sweep()
+        if index % 20 == 19:
+            schedule.revise()
+    tally, spare = _Tally(chain, design.norms), min(_SPARE_WORK / design.cost, _MOST_SPARE_SWEEPS)
+    while tally.sweeps < max_sweeps:
+        tally.run_batch(min(_BATCH, max_sweeps - tally.sweeps), schedule)
+        if tally.sweeps >= sweeps and tally.noise() <= (_PRECISE if tally.sweeps < spare else _ADEQUATE):
+            break
+        chain.find_partners()
+    # A user's own prior may rule out what a background of normal effects would allow, such as one sign.
+    if null_weight > 1 and isinstance(chain.prior, Ash | PointNormal) and chain.prior._has_mass_at_zero():
+        return tally.result()._replace(background=background(objective, chain))
+    return tally.result()

@@ -1,0 +1,76 @@
+"""What every posterior offers, however it was computed."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage.storage import Stored
+
+
+def _running_rate(local: np.ndarray) -> np.ndarray:
+    """For each row, the mean of the local rates that are no larger than its own."""
+    ordered = np.sort(local, axis=None)
+    means = np.cumsum(ordered) / np.arange(1, len(ordered) + 1)
+    last = np.searchsorted(ordered, local, side="right") - 1
+    return np.where(np.isnan(local), np.nan, means[last])
+
+
+class Summaries(Stored):
+    prior: Prior
+    mean: np.ndarray
+
+    def _null(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def _signs(self) -> np.ndarray:
+        """The probabilities of a negative and of a positive effect."""
+        raise NotImplementedError
+
+    @property
+    def sd(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def lfsr(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def lfdr(self) -> np.ndarray:
+        """The local false discovery rate: the probability that the effect is exactly 0."""
+        if not self.prior._has_mass_at_zero() and not np.nansum(self._null()):
+            message = "this prior has no point mass at 0, so the lfdr is 0 whatever the data; use the lfsr"
+            warnings.warn(message, stacklevel=3)
+        return self._null()
+
+    @property
+    def svalue(self) -> np.ndarray:
+        """The expected share of wrong signs among this row and all with a smaller lfsr."""
+        return _running_rate(self.lfsr)
+
+    @property
+    def qvalue(self) -> np.ndarray:
+        """The expected share of zeros among this row and all with a smaller lfdr."""
+        return _running_rate(self.lfdr)
+
+    def _columns(self) -> dict[str, Any]:
+        """Under ashr's names. Those of signs are left out if the prior cannot give them."""
+        columns: dict[str, Any] = {}
+        if self.prior._family().functions.HAS_TAILS:
+            negative, positive = self._signs()
+            columns = {
+                "NegativeProb": negative,
+                "PositiveProb": positive,
+                "lfsr": self.lfsr,
+                "svalue": self.svalue,
+            }
+        return columns | {
+            "lfdr": self.lfdr,
+            "qvalue": self.qvalue,
+            "PosteriorMean": self.mean,
+            "PosteriorSD": self.sd,
+        }
