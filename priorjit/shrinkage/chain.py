@@ -12,6 +12,7 @@ from priorjit.shrinkage.objective import Objective, squared, under_noise
 from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.trend_basis import TrendBasis
 
+_SPARE_KNOTS = 2.0
 _CLEAR = 3.0  # standard errors
 _LEAST_NOISE = 1e-5  # of the data's spread; an exact fit would take it to 0
 
@@ -29,9 +30,12 @@ class Chain:
         self._sites, self._messages, self._report = self._basis.work_space()  # in units of sigma
         self.totals, self.count = np.zeros((2, len(self._y))), 0
 
-    def fill(self, sd: float) -> None:
-        """Put a knot of this size at every point."""
-        self._sites[self._degree + 1 : -1, 1] = (sd / self.sigma) ** 2
+    def set_knots(self, sds: np.ndarray | float) -> None:
+        """Start with a knot of the given size in every column."""
+        self._sites[self._basis.columns, 1] = (sds / self.sigma) ** 2
+
+    def has_knot(self) -> np.ndarray:
+        return self._sites[self._basis.columns, 1] > 0
 
     def sweep(self, uniforms: np.ndarray | None = None) -> None:
         self._objective.count_pass()
@@ -58,9 +62,13 @@ class Chain:
         prior, (x, s) = under_noise(self.prior, self.sigma), self.evidence()
         null_weight = self._objective.null_weight
         if isinstance(prior, Ash):
-            # Dirichlet pseudocounts: half a knot, shared out, keeps sizes not yet seen possible.
-            counts = prior._w * weights.slopes(prior, x, s).gradient + 0.5 / prior.k
-            counts += prior._pseudocounts(null_weight)
+            counts, sds = prior._w * weights.slopes(prior, x, s).gradient, prior._fixed()
+            # Dirichlet pseudocounts: a few knots, shared out, keep sizes not yet seen possible. They taper
+            # beyond those seen, or an imagined giant knot would set the width of the band across a gap.
+            seen = max(sds[counts > 0.5].max(initial=0.0), _CLEAR * np.median(s))
+            counts += _SPARE_KNOTS / prior.k * (seen / np.maximum(sds, seen)) ** 3 + prior._pseudocounts(
+                null_weight
+            )
             self.prior = prior._replaced(_w=(1 - rate) * prior._w + rate * counts / counts.sum())
         else:
             assert isinstance(prior, BoundedPrior)

@@ -25,11 +25,10 @@ def _variance_prior(s: np.ndarray, df: np.ndarray) -> tuple[float, float]:
     excess = logs.var(ddof=1) - np.average(special.polygamma(1, halves), weights=counts)
     most = df.sum() / 2  # the rows cannot know more than all their replicates do
     if excess <= special.polygamma(1, most):
-        half = most
-    else:
-        half = math.exp(
-            optimize.brentq(lambda t: special.polygamma(1, math.exp(t)) - excess, -30, math.log(most))
-        )
+        return 2 * most, float(s.max() * np.sqrt(np.average((s / s.max()) ** 2, weights=df)))
+    half = math.exp(
+        optimize.brentq(lambda t: special.polygamma(1, math.exp(t)) - excess, -30, math.log(most))
+    )
     return 2 * half, math.exp((logs.mean() + special.digamma(half) - math.log(half)) / 2)
 
 
@@ -53,7 +52,8 @@ def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> np.ndarray:
     checks.require("df", df, (df > 0) | ~is_known, "positive")
     rows = np.flatnonzero(is_known & (df < np.inf))
     errors, freedom = s[rows], df[rows]
-    if np.count_nonzero(errors) >= _LEAST_ROWS:
+    # One value for all the rows is a pooled estimate already, and has no more freedom for being repeated.
+    if np.count_nonzero(errors) >= _LEAST_ROWS and errors.min() < errors.max():
         prior_df, scale = _variance_prior(errors[errors > 0], freedom[errors > 0])
         share = freedom / (freedom + prior_df)
         errors = np.hypot(np.sqrt(share) * errors, np.sqrt(1 - share) * scale)

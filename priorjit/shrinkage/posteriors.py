@@ -112,6 +112,7 @@ class Posterior(Summaries):
         for draw in out:
             kernel(x, s, table, work, rng.random((2, len(x))), draw)
         out[:, is_exact] = self._x[is_exact]
+        out += 0.0  # not -0.0
         return self._shaped(out)
 
     def table(self) -> Any:

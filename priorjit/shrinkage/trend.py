@@ -23,7 +23,8 @@ from priorjit.shrinkage.trend_basis import TrendBasis
 _SETTLING, _BATCH, _LEAST_KEPT = 70, 40, 120  # sweeps of each chain
 _AGREEMENT = 0.3  # the chains' noise over the posterior's spread; this much adds 4% to the error
 _GRID_RATIO = 2.5
-_SPARSE_UP_TO, _DENSE_FROM = -2.0, 6.0  # the log evidence for a change at every point, over a few knots
+_JUMP = 4.0  # a random walk's standard deviations
+_SPARSE_UP_TO, _DENSE_FROM = -5.0, 6.0  # the log evidence for a change at every point, over a few knots
 
 
 @dataclass(repr=False, eq=False)
@@ -72,37 +73,65 @@ class TrendFit(Stored):
         return f"<TrendFit of {len(self.fitted)} points, {state}: {len(self.knots)} knots>"
 
 
-def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> list[Chain]:
-    """Two settled chains. A few knots and a small change at every point are different explanations, between
-    which EM would take too long to move; so each gets a chain, and one that is clearly worse is replaced."""
+def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[float, float, np.ndarray]:
+    """A random walk's step and noise, and the sizes of those of the chain's knots that are far beyond it."""
+    (sizes, errors), jumps = sparse.evidence(), np.zeros(len(basis.columns))
+    for _ in range(3):
+        step, sigma = basis.random_walk(y, jumps / sparse.sigma)
+        is_jump = sparse.has_knot() & (np.abs(sizes) > _JUMP * np.hypot(errors, step))
+        if is_jump.sum() <= np.count_nonzero(jumps):
+            break
+        jumps = np.abs(sizes) * is_jump
+    return step, sigma, jumps
+
+
+def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> tuple[list[Chain], bool]:
+    """Two settled chains on a grid of our own, and whether both have a change at every point.
+
+    That and a few knots are different explanations, between which EM would take too long to move.
+    So each gets a chain, and one that is clearly worse is replaced.
+    """
     basis = objective.design
     assert isinstance(basis, TrendBasis)
     size, (sigma, largest) = len(basis.columns), basis.roughness(objective.y)
-    walk_sd, walk_sigma = basis.random_walk(objective.y)
-    # From the least change that could be seen to the greatest that is there, through the random walk's.
-    low = min(8 * sigma / basis.norms.max(), largest / 4)
-    below = max(math.ceil(math.log(walk_sd / low, _GRID_RATIO)), 0)
-    above = max(math.ceil(math.log(largest / walk_sd, _GRID_RATIO)), 0)
-    grid = np.append(0.0, walk_sd * _GRID_RATIO ** np.arange(-below, above + 1))
+    least = min(8 * sigma / basis.norms.max(), largest / 4)
 
-    def settled(w: np.ndarray, sigma: float, fill: float = 0.0) -> Chain:
-        guide = Ash(grid, w / w.sum(), scaled=False)
-        if isinstance(prior, Ash) and prior.sk is None:
-            guide = prior._on_grid(grid / sigma if prior.is_scaled else grid)._replaced(_w=guide._w)
+    def grid_through(sd: float) -> np.ndarray:
+        """From the least change that could be seen to the greatest that is there."""
+        below, above = (
+            max(math.ceil(math.log(ratio, _GRID_RATIO)), 0) for ratio in (sd / least, largest / sd)
+        )
+        return np.append(0.0, sd * _GRID_RATIO ** np.arange(-below, above + 1))
+
+    def settled(guide: Ash, sigma: float, sds: np.ndarray | float = 0.0) -> Chain:
         chain = Chain(objective, degree, guide, sigma, rng)
-        chain.fill(fill)
+        chain.set_knots(sds)
         chain.settle(_SETTLING)
         return chain
 
-    few, many = (Ash(grid, sparsity=1 - min(expected / size, 0.5)).w for expected in (5, 50))
-    walk = np.where(grid > walk_sd, 1 / size / len(grid), 1.0 * (grid == walk_sd))
-    sparse, dense = settled(few, sigma), settled(walk, walk_sigma, walk_sd)
+    def with_knots(grid: np.ndarray, expected: int) -> Chain:
+        return settled(Ash(grid, sparsity=1 - min(expected / size, 0.5), scaled=False), sigma)
+
+    sparse = with_knots(grid_through(least), 5)
+    step, walk_sigma, jumps = _walk_with_jumps(basis, objective.y, sparse)
+    # One component must match the walk's step: a mixture of two would have tails that pass for noise.
+    grid = grid_through(step)
+    w = np.where(grid > step, (1 + np.count_nonzero(jumps)) / size / len(grid), 1.0 * (grid == step))
+    walk = Ash(grid, w / w.sum(), scaled=False), walk_sigma, np.hypot(step, jumps)
+    dense = settled(*walk)
     gain = dense.log_evidence() - sparse.log_evidence()
-    is_dense = gain > _DENSE_FROM
-    if is_dense:
-        chains = [dense, settled(walk, walk_sigma, walk_sd)]
-    else:
-        chains = [sparse, dense if gain > _SPARSE_UP_TO else settled(many, sigma)]
+    if gain > _DENSE_FROM:
+        return [dense, settled(*walk)], True
+    if gain < _SPARSE_UP_TO:
+        return [sparse, with_knots(grid_through(least), 50)], False
+    sparse.prior = _nearest(dense.prior, sparse.prior)
+    return [sparse, dense], False
+
+
+def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> list[Chain]:
+    """Two settled chains under the caller's prior."""
+    chains, is_dense = _guides(objective, degree, rng)
+    basis, sigma = objective.design, chains[0].sigma
     # Our own grid finds the knots for a prior whose start may be far off.
     for chain in chains:
         if isinstance(prior, BoundedPrior):
@@ -116,6 +145,10 @@ def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Gene
                 warn_if_narrow(given, *chain.evidence(), stacklevel=4)
             chain.prior = _nearest(given, chain.prior)
             chain.settle(_SETTLING)
+        else:
+            assert isinstance(prior, Ash)
+            grid = chain.prior._fixed() / (sigma if prior.is_scaled else 1.0)
+            chain.prior = prior._on_grid(grid)._replaced(_w=chain.prior._w)
     return chains
 
 

@@ -127,10 +127,11 @@ class TrendBasis(Design):
         coef = differences * math.factorial(order) * np.sqrt((x[:, -1] - x[:, 0]) / order)
         return float(typical), float(max(coef.max(), typical / self.norms.max()))
 
-    def random_walk(self, y: np.ndarray) -> tuple[float, float]:
+    def random_walk(self, y: np.ndarray, jumps: np.ndarray) -> tuple[float, float]:
         """The standard deviations of the coefficients and of the noise, if all come from one normal.
 
-        They are posterior means, since the likelihood often peaks at no noise, which would leave no band.
+        The exceptions are `jumps`, a size for each column in units of the noise, which is mostly 0.
+        These are posterior means: the likelihood often peaks at no noise, which would leave no band.
         """
         from scipy.special import softmax
 
@@ -139,7 +140,7 @@ class TrendBasis(Design):
 
         def fitted(log_ratio: float) -> tuple[float, float]:
             ratio = math.exp(log_ratio)
-            sites[self._degree + 1 : -1, 1] = ratio**2
+            sites[self.columns, 1] = ratio**2 + jumps**2
             determinant, squares = self.deviance(y / unit, sites, messages, report)
             variance = squares / freedom
             # A flat prior on the two standard deviations, in the angle between them.
