@@ -25,6 +25,7 @@ from priorjit.numerics.lanes import (
     any_lane,
     clip,
     inlined,
+    lane_sum,
     maximum,
     minimum,
     multiply_add,
@@ -35,6 +36,7 @@ from priorjit.numerics.memory import advanced, release, scratch
 from priorjit.numerics.normal import erfcx, normal_quantile
 
 _LAST_STEP = 1e-8  # a relative miss of the tail, from which Newton's step leaves its square
+_LOST = 40.0  # a term this far below the largest, in its log, is lost in rounding
 _NORMAL_PEAK = 1 / sqrt(2 * pi)
 
 
@@ -97,9 +99,12 @@ def _log_sum(
     term: Function, last: Function, operands: Real, table: Any, at: float, y: Any, rows: int, scaled: float
 ) -> Real:
     top, total = widened(-HUGE, y[0]), widened(0.0, y[0])
+    is_point = lane_sum(total + 1.0) == 1.0
     for number in range(int(table[int(at)])):
         value, row = _leading(term, operands, _part(table, at, number), y, rows - 1)
         value += scaled * row[0] + last(_affine(row, y, rows), operands)[0]
+        if is_point and any_lane(value < top - _LOST):
+            continue  # a batch would seldom skip one, and would pay for the branch
         ratio = relative_exp(-abs(value - top))
         total = where(value > top, multiply_add(total, ratio, 1.0), total + ratio)
         top = maximum(top, value)

@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 from numba import types
 
-from priorjit.numerics.elementary import TINY, floor, log, moved_exp, polynomial, sqrt
+from priorjit.numerics.elementary import TINY, copysign, floor, log, moved_exp, polynomial, sqrt
 from priorjit.numerics.inlining import called
 from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
 from priorjit.numerics.octaves import near_value
@@ -50,16 +50,29 @@ def _guide_entry(table: Real, guide: Real, place: Real) -> Real:
 
 
 @inlined
-def locate(table: Real, at: Real, key: Real) -> Real:
-    """How many of a sorted list's keys are below `key`.
+def _guided(table: Real, at: Real, key: Real, place: Real) -> Real:
+    """A guide of equal cells gives the count before each cell and its one key, or NaN if it has several.
 
-    A guide of equal cells gives the count before each cell and its one key, or NaN if it has several.
+    `place` is the key on the guide's own scale.
     """
     start, scale, cells, keys = gather_record(table, at)[:4]
-    first, pivot, last = _guide_entry(table, at + 4.0, _within((key - start) * scale, cells))[:3]
+    first, pivot, last = _guide_entry(table, at + 4.0, _within((place - start) * scale, cells))[:3]
     if any_lane(~(pivot <= inf)):
         return _bisect(table, at + keys, key, first, last)
     return first + where(pivot < key, 1.0, 0.0)
+
+
+@inlined
+def locate(table: Real, at: Real, key: Real) -> Real:
+    """How many of a sorted list's keys are below `key`."""
+    return _guided(table, at, key, key)
+
+
+@primitive()
+def squashed(x: Real, centre: Real, per_width: Real) -> Real:
+    """A scale on which a long tail does not crowd the rest into few cells. Its rounding is monotone."""
+    distance = (x - centre) * per_width
+    return copysign(1.0 - 1.0 / (1.0 + abs(distance)), distance)
 
 
 @primitive()
@@ -155,7 +168,8 @@ def linear_quantile(table: Real, at: Real, p: Real, q: Real) -> Real:
 @inlined
 def _panel(table: Real, at: Real, x: Real) -> tuple[Real, Real]:
     """The number of x's panel, and its record: both ends, then the masses beyond them."""
-    number = locate(table, _part(table, at, 2.0), x)
+    search = _part(table, at, 2.0)
+    number = _guided(table, search + 2.0, x, squashed(x, gather(table, search), gather(table, search + 1.0)))
     return number, gather_record(table, _part(table, at, 3.0) + 4.0 * number)
 
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from priorjit.numerics.elementary import TINY
+from priorjit.numerics.lookup import squashed
 from priorjit.numerics.records import RECORD
 from priorjit.numerics.roots import TIE
 
@@ -21,11 +22,13 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
     return np.concatenate([np.pad(starts, (0, RECORD - len(starts))), *padded])
 
 
-def _search(keys: np.ndarray) -> np.ndarray:
+def _search(keys: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
+    """`places` are the keys on the scale of the guide's cells, if that is not their own."""
+    places = keys if places is None else places
     cells = min(max(8 * len(keys), 1024), _MOST_GUIDE_CELLS)
-    start, width = (keys[0], keys[-1] - keys[0]) if len(keys) else (0.0, 0.0)
+    start, width = (places[0], places[-1] - places[0]) if len(keys) else (0.0, 0.0)
     scale = cells / width if 1e-300 < width < np.inf else 0.0
-    cell_of_key = np.rint(np.minimum((keys - start) * scale, cells)) if scale else np.zeros(len(keys))
+    cell_of_key = np.rint(np.minimum((places - start) * scale, cells)) if scale else np.zeros(len(keys))
     guide = np.searchsorted(cell_of_key, np.arange(cells + 2))
     counts = np.diff(guide, append=guide[-1])
     pivots = np.select([counts == 0, counts == 1], [np.inf, np.r_[keys, 0][guide]], np.nan)
@@ -73,7 +76,11 @@ def _panel_parts(knots: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray
     below, above = tails_of(panel_masses(coefficients))
     mirror = np.array([[(-1) ** k * math.comb(n, k) for k in range(RECORD)] for n in range(RECORD)], float)
     records = np.c_[knots[:-1], knots[1:], below[:-1], above[1:]]
-    return [_search(knots[1:-1]), records, coefficients, coefficients @ mirror]
+    lower, centre, upper = knots[len(knots) * np.arange(3, 6) // 8]
+    per_width = 1 / np.clip(upper / 2 - lower / 2, 1e-300, 1e300)
+    with np.errstate(over="ignore"):
+        search = _search(knots[1:-1], squashed(knots[1:-1], centre, per_width))
+    return [np.r_[centre, per_width, search], records, coefficients, coefficients @ mirror]
 
 
 def panels(knots: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
