@@ -22,6 +22,8 @@ SAVED_AS = {
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
     "title": "Run 42, final\n\n" + CLEAN,
     "title of the table's width": "My best samples\n# " + CLEAN.replace(",", " "),
+    "long preamble": "some words about the run, and more\n" * 150 + CLEAN,
+    "old Mac": CLEAN.replace("\n", "\r"),
     "units": CLEAN.replace("r\n", "r\n-,kg,km\n"),
     "no units": CLEAN.replace("r\n", "r\n-,-,-\n"),
     "comments": CLEAN.replace("8\n", "8  # odd, this\n") + "# done in 3 s\n",
@@ -118,6 +120,7 @@ def test_columns_and_weights(saved, content, column, weights, samples, shares):
         (CLEAN.replace("1.5", "oops"), "mass", "line 2 "),
         (CLEAN + "Total,29.25,24\n", "mass", "line 5 .* not a row of numbers"),
         (CLEAN.replace("\n2", '\n"2'), "mass", "line 3 .* quote"),
+        ('a,note\n1,"x\n2,y\n3,"z\n4,y\n', "a", "line 2 .* quote"),
         (CLEAN.replace("weight", "log_weight"), "mass", "could hold weights"),
         ("a b\n1 2\n3 4\n5\n", "a", "line 4 .* has 1 values"),
         ("a\n1\n#DIV/0!\n3\n", None, "line 3 "),
@@ -172,3 +175,12 @@ def test_density_columns(saved):
     assert np.array_equal(read_density(path, ["a", 2]), [[1, 4], [2, 5]])
     with pytest.raises(ValueError, match="column="):
         read_density(path)
+
+
+def test_oddities_far_down_a_long_file(saved):
+    """The parser works in chunks, and may find numbers in one and text in the next."""
+    rows = "2,5;1,5\n" * 300_000
+    samples, weights = read_samples(saved(f"weight;a\n{rows};\nweight;a\n1;\u22122,5 # odd\n3;4\n"))
+    assert samples[-3:].tolist() == [1.5, -2.5, 4] and weights.sum() == 750_004
+    with pytest.raises(ValueError, match="line 300002 .* has 3 values"):
+        read_samples(saved(f"weight;a\n{rows}1;2;3\n3;4\n"))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-_LINES_INSPECTED = 50
+_LINES_INSPECTED = 40  # near the top, and as many again from all through
 BLANK = ' \t\xa0,;|"'
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 # A spreadsheet's #N/A or #DIV/0! is a bad value: as a comment, its row would vanish unseen.
@@ -33,12 +33,12 @@ class Layout:
         self, path: Path, data: bytes, expected_names: Collection[str], expects_several: bool
     ) -> None:
         self.path = path
-        inspected = [line for line in map(without_comment, _spread_lines(data)) if _is_filled(line)]
         raw_lines = _first_lines(data)
         self._lines = [without_comment(line) for line in raw_lines]
         filled = [index for index, line in enumerate(self._lines) if _is_filled(line)]
-        if len(inspected) < _LINES_INSPECTED // 2:  # the file is short, or mostly comments
-            inspected = [self._lines[index] for index in filled]
+        inspected = [self._lines[index] for index in filled[-_LINES_INSPECTED:]]
+        if len(filled) > _LINES_INSPECTED:
+            inspected += filter(_is_filled, map(without_comment, _spread_lines(data)))
 
         self.separator = _separator(inspected)
         self._find_columns(inspected)
@@ -199,7 +199,7 @@ def _first_lines(data: bytes) -> list[str]:
     lines, rows = [], 0
     for line in map(decoded, io.BytesIO(data)):
         lines.append(line)
-        rows = rows + bool(_ROW.search(without_comment(line)))
+        rows += bool(_ROW.search(without_comment(line)))
         if rows > 2 * _LINES_INSPECTED:
             break
     return lines

@@ -147,6 +147,10 @@ class TextTable(Table):
             raise self._first_fault(columns, logs) or ValueError(
                 f"{self._path} is not a table: {error}"
             ) from None
+        # The parser lets a stray quote swallow the lines up to the next.
+        has_lost_lines = b'"' in self._data and len(frame) < self._data.count(b"\n") - layout.first_row
+        if has_lost_lines and (fault := self._first_fault(columns, logs)):
+            raise fault
         values = np.empty((len(frame), len(columns)), order="F")
         is_header = np.full(len(frame), bool(self.names))  # files joined end to end repeat it
         for which, (column, position) in enumerate(zip(columns, positions, strict=True)):
