@@ -299,8 +299,8 @@ ONCE = [kernels_agree_with_batches, log_density_matches_differences]  # these co
 
 def trials_with_one_kernel(case):
     """Some numbers need a check that others do not. Only the largest group is worth its compile time."""
-    groups = {}
-    for variant in range(VARIANTS):
+    groups, integrates = {}, re.search("FromPdf|VonMises", declaration(case).text)  # for each row, slowly
+    for variant in range(3 if integrates else VARIANTS):
         try:
             trial = Trial(case, variant)
         except ValueError as error:
