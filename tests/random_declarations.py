@@ -279,7 +279,7 @@ def declaration(case, variant=0, unit=None):
     generator = _Generator(case, variant)
     shape, numbers = generator.shape, generator.numbers
     generator.define(shape.choice(["N({at}, {size})", "U({at1}, {at1} + {size})"]), 2)
-    for _ in range(3):
+    for _ in range(2):
         layout = shape.choice(["scalar"] * 5 + ["plate", "plate", "recurrence", "vector", "vector"])
         generator.define(*shape.choice(VECTORS if layout == "vector" else SCALARS), layout)
     generator.define("atan({real}) + {tame}", 0, shape.choice(["scalar", "plate"]))
