@@ -136,31 +136,61 @@ class GeneratedModule:
         return dispatcher
 
     def _compile(self, dispatcher: Any, signature: Any) -> None:
-        from numba.core.caching import FunctionCache, NullCache
-        from numba.core.runtime import rtsys
+        from numba.core.caching import NullCache
 
-        class QuickCache(FunctionCache):
-            def load_overload(self, signature: Any, context: Any) -> Any:
-                """Numba's own first imports all that it can compile, which is a quarter of a warm start."""
-                rtsys.initialize(context)
-                return self._load_overload(signature, context)
-
-        for attempt in range(2 if self._file else 0):
-            # A damaged pickle can raise anything. A real fault recurs below.
-            with contextlib.suppress(Exception):
-                dispatcher._cache = QuickCache(dispatcher.py_func)
-                folder = Path(dispatcher.stats.cache_path)
-                pattern = f"{dispatcher.__module__}.{dispatcher.__name__}-*.nb?"
-                for file in folder.glob(pattern):
-                    if attempt or not _seal_of(file).exists():
-                        file.unlink(missing_ok=True)
-                dispatcher.compile(signature)
-                for file in () if dispatcher.stats.cache_hits else folder.glob(pattern):
-                    _seal_of(file).touch()
-            if dispatcher.signatures:
-                return
+        if self._file:
+            # A damaged pickle can raise anything. Once it is gone, only a full or read-only disk is excused.
+            for is_retry, excused in [(False, Exception), (True, OSError)]:
+                with contextlib.suppress(excused):
+                    _compile_on_disk(dispatcher, signature, discard=is_retry)
+                if dispatcher.signatures:
+                    return
         dispatcher._cache = NullCache()
         dispatcher.compile(signature)
+
+
+@functools.cache
+def _cache_class() -> Any:
+    from numba.core import caching
+    from numba.core.runtime import rtsys
+
+    class BesideTheSource(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
+        """Also under NUMBA_CACHE_DIR, a folder that we neither limit nor check."""
+
+        def __init__(self, function: Any, file: str) -> None:
+            self._py_file, self._lineno = file, function.__code__.co_firstlineno
+
+        def get_cache_path(self) -> str:
+            return os.path.dirname(self._py_file)
+
+        @classmethod
+        def from_function(cls, function: Any, file: str) -> Any:
+            return cls(function, file)
+
+    class Files(caching.CompileResultCacheImpl):
+        _locator_classes = [BesideTheSource]
+
+    class QuickCache(caching.FunctionCache):
+        _impl_class = Files
+
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            """Numba's own first imports all that it can compile, which is a quarter of a warm start."""
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
+
+    return QuickCache
+
+
+def _compile_on_disk(dispatcher: Any, signature: Any, discard: bool) -> None:
+    dispatcher._cache = _cache_class()(dispatcher.py_func)
+    folder = Path(dispatcher.stats.cache_path)
+    pattern = f"{dispatcher.__module__}.{dispatcher.__name__}-*.nb?"
+    for file in folder.glob(pattern):
+        if discard or not _seal_of(file).exists():
+            file.unlink(missing_ok=True)
+    dispatcher.compile(signature)
+    for file in () if dispatcher.stats.cache_hits else folder.glob(pattern):
+        _seal_of(file).touch()
 
 
 def _seal_of(file: Path) -> Path:
