@@ -108,6 +108,12 @@ def test_a_draw_on_its_bound_moves_with_the_bound():
     assert prior.pullback([0.5, 0, 0], [0, 1, 1])[0] == pytest.approx(1)
 
 
+def test_a_scale_of_zero_still_has_its_slope():
+    prior = pj.compile("s = U(0, 1)\na = HalfNormal(s)\nb = Gamma(2, scale=s)\nc = U(1, 1 + s)")
+    expected = [1, stats.halfnorm.ppf(0.3), stats.gamma(2).ppf(0.3), 0.3]
+    assert prior.jacobian([0, 0.3, 0.3, 0.3])[:, 0] == pytest.approx(expected)
+
+
 def test_a_discrete_column_has_no_gradient():
     assert pj.compile("k = Poisson(3)\nx = N(k, 1)").grad_logpdf([2, 3]).tolist() == [0, -1]
 

@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+import truth
 from scipy import integrate, special, stats
 
 import priorjit as pj
@@ -85,6 +86,29 @@ def test_a_table_at_the_floor_of_floats():
     with mp.workdps(50):
         u = float(mp.betainc(0.13, 0.0088, 0, mp.mpf("1e-300"), regularized=True))
     assert pj.compile("x = BetaPrime(0.13, 0.0088)").transform([u])[0] / 1e-300 == pytest.approx(1, rel=1e-11)
+
+
+# The CDF given the scale; then the scale, and a value that is no float once it is divided by that.
+EXTREMES = {
+    "Gamma(0.002 * t, scale={})": (lambda x, t, s: truth.gamma(x / s, 0.002 * t), 1e50, 1e-290),
+    "InverseGamma(0.004 * t, {})": (lambda x, t, s: 1 - truth.gamma(s / x, 0.004 * t), 1e-30, 1e300),
+    "Weibull(0.003 * t, {})": (lambda x, t, s: -mp.expm1(-((x / s) ** (0.003 * t))), 1e40, 1e-280),
+    "StudentT(0.01 * t, 0, {})": (lambda x, t, s: truth.student(x, 0.01 * t, 0, s), 1e-30, -1e290),
+}
+
+
+def test_values_that_are_floats_only_at_their_own_scale():
+    lines = [f"x{k} = {law.format(scale)}" for k, (law, (_, scale, _)) in enumerate(EXTREMES.items())]
+    prior, x = pj.compile("\n".join(["t = U(0.5, 1.5)", *lines])), [1, *(x for *_, x in EXTREMES.values())]
+    with mp.workdps(40):
+        points = [(cdf, [mp.mpf(x), mp.mpf(1), mp.mpf(scale)]) for cdf, scale, x in EXTREMES.values()]
+        u = [0.5, *(float(cdf(*point)) for cdf, point in points)]
+        by_t = [mp.diff(cdf, point, (0, 1, 0)) for cdf, point in points]
+        by_x = [mp.diff(cdf, point, (1, 0, 0), h=point[0] * 1e-15) for cdf, point in points]
+    assert prior.transform(u) == pytest.approx(x, rel=1e-10, abs=0)
+    assert prior.inverse(x) == pytest.approx(u, rel=1e-10)
+    slopes = [float(-a / b) for a, b in zip(by_t, by_x, strict=True)]
+    assert prior.jacobian(u)[1:, 0] == pytest.approx(slopes, rel=1e-8, abs=0)
 
 
 def test_a_cut_von_mises():

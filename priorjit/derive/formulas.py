@@ -11,6 +11,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
+from priorjit.derive.extremes import Extremes
 from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q, derived_quantile, merged
 from priorjit.derive.stable import log_size, logarithm, stabilised, without_underflow
@@ -62,6 +63,7 @@ class Formulas:
     total: Expr = sp.S.Zero  # the log of a user's density's integral, until it is normalised
     underflows: Expr = sp.false  # whether `direct` has lost the tail that it starts from
     about: Callable[[Expr], Formulas] | None = None  # see `_about`
+    extremes: Extremes | None = None
     location: Expr = sp.S.Zero
     scale: Expr = sp.S.One
 
@@ -148,12 +150,20 @@ class Formulas:
             logs = {sp.log(z): log_z, fn.log_abs(z): log_z}
             return substituted(self.density(z), logs) - sp.log(scale)  # type: ignore[misc]
 
+        def tail(x: Expr, side: Expr) -> Expr:
+            usual = self.tail(fn.times(x - location, 1 / scale), side)
+            return self.extremes.with_tail(x - location, scale, side, usual) if self.extremes else usual
+
+        def quantile(p: Expr, q: Expr) -> Expr:
+            z = self.quantile(p, q)
+            return location + self.extremes.scaled(z, scale, p, q) if self.extremes else moved(z)
+
         return Formulas(
             moved(self.low),
             moved(self.high),
-            tail=lambda x, side: self.tail(fn.times(x - location, 1 / scale), side),
+            tail=tail,
             density=density,
-            direct=lambda p, q: moved(self.quantile(p, q)),
+            direct=quantile,
             centre=moved(self.centre),
             spread=scale * self.spread,
             points=tuple(map(moved, self.points)),
@@ -177,7 +187,7 @@ def integrated(
         spread = needed = law.spread
         if law.true_spread is not None:
             spread = law.true_spread
-            needed = op.rarely(sp.Lambda(sp.Dummy(), spread), sp.Ne(fn.where(value <= INF, 0, 1), 0), 1)
+            needed = op.rare_case(spread, sp.Ne(fn.where(value <= INF, 0, 1), 0), 1)
         if not always:
             integrand = op.integrand(v, density, sp.S.Zero, marks)
             value = op.log_integral(integrand, *bounds, needed, value, tolerance)
@@ -258,6 +268,9 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     law = (
         replace(law, mass=formula(density, x)) if family.whole else replace(law, density=formula(density, x))
     )
+    if family.heavy_tailed:
+        closed = () if quantile is None else (law.tail, formula(quantile, P, Q))
+        law = replace(law, extremes=Extremes(formula(density, x), low == 0, *closed))
     if isinstance(tail, fn.log_ndtr) and density.is_polynomial(x):
         law = replace(law, about=functools.partial(_about, replace(law, direct=formula(quantile, P, Q))))
     if quantile is not None:

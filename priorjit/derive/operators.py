@@ -15,6 +15,7 @@ from priorjit.derive.functions import NAN, Expr
 from priorjit.derive.trees import substituted
 
 TABLE = sp.Symbol("table")
+_UNUSED = sp.Dummy()  # every helper of a kernel takes a variable
 
 
 class Operator(sp.Function):
@@ -34,7 +35,7 @@ def _operator(name: str) -> Any:
 
 # These are flat in their arguments, or only ever differentiated through a node below.
 solve_tail, solve_log_tail, search_tail = map(_operator, ["solve_tail", "solve_log_tail", "search_tail"])
-mean_under, mean_over, rarely = map(_operator, ["mean_under", "mean_over", "rarely"])
+mean_under, mean_over = map(_operator, ["mean_under", "mean_over"])
 bulk_distance, negative_share = map(_operator, ["bulk_distance", "negative_share"])
 next_change, gather = map(_operator, ["next_change", "gather"])
 table_quantile, linear_quantile = map(_operator, ["table_quantile", "linear_quantile"])
@@ -46,6 +47,18 @@ panel_log_slope = _operator("panel_log_slope")
 class panel_log_density(Operator):
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         return fn.chain(panel_log_slope(*self.args), change(self.args[2]))
+
+
+class rarely(Operator):
+    """(Lambda of nothing, needed, usual): a choice whose first branch is computed only if a row needs it."""
+
+    def changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        rare, needed, usual = self.args
+        return rare_case(change(rare.expr), needed, change(usual))
+
+
+def rare_case(rare: Expr, needed: Expr, usual: Expr) -> Expr:
+    return usual if rare == usual else rarely(sp.Lambda(_UNUSED, rare), needed, usual)
 
 
 class log_sum_over(Operator):

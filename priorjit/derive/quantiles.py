@@ -50,16 +50,16 @@ def _inside(law: Formulas, x: Expr, p: Expr, q: Expr, varies: bool) -> Expr:
     return x
 
 
-def _where_held(law: Formulas, slope: Expr, operand: Expr, varies: bool) -> Expr:
+def _where_held(law: Formulas, quantile: Expr, slope: Expr, operand: Expr) -> Expr:
     """A value held on a bound, or at the end of the floats, moves with it, where its formula says 0/0."""
     if is_rational(slope):
         return slope
     first, last = _innermost(law)
     held = fn.where(last <= VALUE, derivative(law.high, operand), slope)
     held = fn.where(first >= VALUE, derivative(law.low, operand), held)
-    if not slope.has(op.Operator):
+    if not any(operand in free_symbols(solved) for solved in quantile.atoms(op.quantile_at)):
         return fn.where(fn.absolute(slope) < INF, slope, held)
-    if varies and not law.spread.has(op.Operator):
+    if not law.spread.has(op.Operator):
         limit = derivative(clipped(law.centre, law.low, law.high), operand)
         return fn.where(law.spread <= 0, limit + fn.chain(derivative(law.spread, operand), NAN), held)
     return held
@@ -85,11 +85,7 @@ def from_cube(key: Any, u: Expr, arguments: Sequence[Expr], varies: bool) -> Rul
     def slope(operand: Expr) -> Expr:
         if not law.density:
             return sp.S.Zero
-        return (
-            _slope(raw, u)
-            if operand == u
-            else _where_held(law, _slope(raw, operand), operand, varies and raw.has(op.solve_tail))
-        )
+        return _slope(raw, u) if operand == u else _where_held(law, raw, _slope(raw, operand), operand)
 
     return Rule(_inside(law, raw, p, q, varies), valid=VALUE <= INF if varies else sp.true, slope=slope)
 
@@ -127,17 +123,14 @@ def from_normal(key: Any, z: Expr, arguments: Sequence[Expr], varies: bool) -> R
     raw = substituted(raw, {P: op.rounded(p, fn.ndtr(z)), Q: op.rounded(q, -fn.ndtr(z))})
     is_deep = (fn.absolute(z) > _DEEP) | law.underflows
 
-    def patched(usual: Expr, deep: Expr) -> Expr:
-        return op.rarely(sp.Lambda(sp.Dummy(), deep), is_deep, usual)
-
     def slope(operand: Expr) -> Expr:
         if not law.density:
             return sp.S.Zero
         change = _slope(raw, operand)
         if goes_deep:
-            change = patched(change, _slope(_deep(key, z, arguments, VALUE), operand))
-        return _where_held(law, change, operand, varies and raw.has(op.solve_tail))
+            change = op.rare_case(_slope(_deep(key, z, arguments, VALUE), operand), is_deep, change)
+        return _where_held(law, raw, change, operand)
 
-    value = patched(raw, _deep(key, z, arguments, raw)) if goes_deep else raw
+    value = op.rare_case(_deep(key, z, arguments, raw), is_deep, raw) if goes_deep else raw
     value = _inside(law, value, sp.S.One, sp.S.One, varies)
     return Rule(value, valid=VALUE <= INF if varies or goes_deep else sp.true, slope=slope)

@@ -12,7 +12,7 @@ from priorjit.derive import functions as fn
 from priorjit.derive.functions import NAN, Expr
 from priorjit.derive.inversion import P, Q
 from priorjit.derive.laws import standard_formulas
-from priorjit.derive.operators import Annotated, Operator, log_mass_between
+from priorjit.derive.operators import Annotated, Operator, log_mass_between, rarely
 from priorjit.derive.trees import remembered, substituted
 
 _LONGEST_GUARDED, _LONGEST = 1000, 120  # parts; a longer formula explains nothing
@@ -92,6 +92,7 @@ def readable_law(key: Any, arguments: Sequence[Expr], x: Expr, u: Expr) -> list[
     found: list[Expr | None] = []
     for formula in (quantile, fn.exponential(law.tail(x, sp.S.NegativeOne)), density):
         found.append(None)
+        formula = formula.replace(rarely, lambda rare, needed, usual: usual)
         if _size(formula) <= _LONGEST_GUARDED:
             formula = formula.replace(lambda e: isinstance(e, Annotated), lambda e: e.args[0])
             with contextlib.suppress(TypeError):  # a branch that is not taken may compare an undefined number

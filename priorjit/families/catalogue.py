@@ -280,6 +280,7 @@ _define(
     cdf=lambda m, x, shape: m.exp(m.log_gamma_tail(shape, x, -1)),
     density=_gamma_density,
     bulk=lambda m, shape: (shape, m.sqrt(shape)),
+    heavy_tailed=True,
     scipy="gamma(shape, scale=scale)",
     bilby="Gamma(k=shape, theta=scale)",
 )
@@ -292,6 +293,7 @@ _define(
     cdf=lambda m, x, shape: m.exp(m.log_gamma_tail(shape, 1 / x, 1)),
     density=lambda m, x, shape: x ** (-shape - 1) * m.exp(-1 / x) / m.gamma(shape),
     bulk=lambda m, shape: (1 / shape, 1 / (shape * m.sqrt(shape))),
+    heavy_tailed=True,
     scipy="invgamma(shape, scale=scale)",
 )
 _define(
@@ -301,6 +303,7 @@ _define(
     scale="scale",
     support=_positive,
     cdf=lambda m, x, shape: 1 - m.exp(-(x**shape)),
+    heavy_tailed=True,
     scipy="weibull_min(shape, scale=scale)",
 )
 _define(
@@ -355,6 +358,7 @@ _define(
     cdf=forms.student_cdf,
     density=forms.student_density,
     bulk=lambda m, df: (0, 1 + 1 / (2 * df)),
+    heavy_tailed=True,
     scipy="t(df, mu, sigma)",
     bilby="StudentT(df=df, mu=mu, scale=sigma)",
 )

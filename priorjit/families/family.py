@@ -56,6 +56,7 @@ class Family:
     density: Formula | None = None  # the mass, for a family on the whole numbers
     quantile: Formula | None = None  # of (m, p, q, *shapes), where q = 1 - p
     bulk: Formula = lambda m, *shapes: (0, 1)  # a rough centre and spread, where solvers start
+    heavy_tailed: bool = False  # in log x: at a small shape, mass lies where x / scale is no float
     whole: bool = False
     rules: tuple[Rule, ...] = ()
     defaults: dict[str, float] = field(default_factory=dict)
