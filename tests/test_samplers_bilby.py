@@ -4,6 +4,7 @@ import pickle
 
 import bilby
 import numpy as np
+import pandas as pd
 import pytest
 from bilby.core.prior import Constraint, DeltaFunction, PriorDict, Uniform
 from bilby.gw.prior import DEFAULT_PRIOR_DIR, BBHPriorDict
@@ -81,6 +82,12 @@ def test_a_column_has_its_own_distribution(priors):
     assert priors["c"].rescale(0.975) == pytest.approx(stats.norm.ppf(0.975))
 
 
+def test_the_cdf_of_a_falling_or_discrete_column():
+    priors, x = as_bilby("n = Poisson(2)\ny = 2 - U(0, 4)"), np.array([-3, -1, 0, 1.5, 2, 9])
+    np.testing.assert_allclose(priors["n"].cdf(x), stats.poisson.cdf(x, 2), atol=1e-5)
+    np.testing.assert_allclose(priors["y"].cdf(x), stats.uniform.cdf(x, -2, 4), atol=1e-5)
+
+
 def test_entries_can_be_added_and_replaced_as_in_bilby(priors):
     priors.ln_prob(POINT)
     priors["phase"], priors["extra"] = bilby.prior.Uniform(0, 2), bilby.prior.Uniform(0, 4)
@@ -143,7 +150,7 @@ def test_a_dependent_result_reloads_and_reweights(dependent_result, extension, t
     gain = bilby.core.result.reweight(result, new_prior=moved).log_evidence - result.log_evidence
     exact = stats.norm.logpdf(1, 1.5, np.sqrt(0.9)) - stats.norm.logpdf(1, 2, np.sqrt(1.26))
     assert gain == pytest.approx(exact, abs=0.04)
-    with pytest.raises(ValueError, match="`p1` depends on other columns.*reweight"):
+    with pytest.raises(ValueError, match="`p1` is tied to other columns.*reweight"):
         result.get_weights_by_new_prior(result.priors, moved)
 
 
@@ -153,16 +160,31 @@ def test_a_plot_shows_the_marginal_of_a_dependent_column(dependent_result):
     np.testing.assert_allclose(density, stats.norm.pdf(x, 2, np.sqrt(1.01)), atol=0.02)
 
 
-def test_the_marginal_of_a_dependent_column():
-    last, x = as_bilby(ORDERED)["t[1]"], np.array([-1, 0.3, 0.6, 0.9, 2])
-    np.testing.assert_allclose(last.cdf(x), np.clip(x, 0, 1) ** 2, atol=0.005)
-    np.testing.assert_allclose(last.prob(x), [0, 0.6, 1.2, 1.8, 0], atol=0.07)
-    count = as_bilby("p = U(0, 1)\nn = Binomial(3, p)")["n"]
-    np.testing.assert_allclose(count.prob([0, 0.5, 3]), [0.25, 0, 0.25], atol=0.005)
-    np.testing.assert_allclose(count.cdf([0, 1.5, 3]), [0.25, 0.5, 1], atol=0.005)
-    for alone in last.sample, lambda: last.rescale(0.5), lambda: last.ln_prob(0.5):
-        with pytest.raises(ValueError, match="depends on other columns"):
-            alone()
+def plotted(column, draws, cumulative):
+    result = bilby.result.Result(posterior=pd.DataFrame({"x": draws}), search_parameter_keys=["x"])
+    figure = result.plot_single_density("x", column, cumulative, title=False, save=False)
+    return figure.axes[0].lines[-1].get_data()
+
+
+def test_a_dependent_column_is_plotted_and_serves_nothing_else_alone():
+    last = as_bilby(ORDERED)["t[1]"]
+    x, levels = plotted(last, [-1, 2.0], cumulative=True)
+    np.testing.assert_allclose(levels, np.clip(x, 0, 1) ** 2, atol=0.005)
+    x, density = plotted(last, [0.3, 0.9], cumulative=False)
+    np.testing.assert_allclose(density, 2 * x, atol=0.07)
+    x, levels = plotted(as_bilby("p = U(0, 1)\nn = Binomial(3, p)")["n"], [0, 3.0], cumulative=True)
+    np.testing.assert_allclose(levels, np.clip(np.floor(x + 1) / 4, 0, 1), atol=0.005)
+    for alone in last.sample, last.rescale, last.prob, last.ln_prob, last.cdf:
+        with pytest.raises(ValueError, match="tied to other columns"):
+            alone(1)
+
+
+def test_a_constrained_column_keeps_its_distribution_but_is_not_drawn_alone():
+    column = as_bilby(CONSTRAINED)["a"]
+    assert (column.rescale(0.25), column.prob(0.25), column.cdf(0.25)) == (0.25, 1, 0.25)
+    for alone in column.sample, column.ln_prob:
+        with pytest.raises(ValueError, match="tied to other columns"):
+            alone(1)
 
 
 def test_bilby_mcmc_with_a_proposal_from_the_prior(tmp_path):
@@ -181,21 +203,18 @@ def test_bilby_mcmc_with_a_proposal_from_the_prior(tmp_path):
 @pytest.mark.parametrize("declaration", [CONSTRAINED, DEPENDENT])
 def test_another_dict_never_drops_a_tie(declaration):
     priors = as_bilby(declaration)
-    for wrap in PriorDict, BBHPriorDict, lambda p: bilby.core.grid.Grid(None, p, 3):
-        with pytest.raises(ValueError, match="tied to other columns"):
-            wrap(priors)
     point, updated = dict.fromkeys(priors.non_fixed_keys, 0.5), BBHPriorDict({})
+    for entries in priors, {**priors}, {key: priors[key] for key in point}:
+        for wrap in PriorDict, BBHPriorDict, lambda p: bilby.core.grid.Grid(None, p, 3):
+            with pytest.raises(ValueError, match="tied to other columns"):
+                wrap(entries)
     for key in point:
         updated[key] = priors[key]
-    for other in PriorDict({**priors}), PriorDict({key: priors[key] for key in point}), updated:
-        for method, arguments in [
-            (other.sample, [3]),
-            (other.prob, [point]),
-            (other.ln_prob, [point]),
-            (other.rescale, [list(point), list(point.values())]),
-        ]:
-            with pytest.raises(ValueError, match="tied to other columns"):
-                method(*arguments)
+    for use in updated.prob, updated.ln_prob, updated.evaluate_constraints:
+        with pytest.raises(ValueError, match="tied to other columns"):
+            use(point)
+    with pytest.raises(ValueError, match="tied to other columns"):
+        {key: (lambda entry: entry.sample(3))(entry) for key, entry in updated.items()}
 
 
 def test_independent_columns_work_in_another_dict(tmp_path):
@@ -207,10 +226,10 @@ def test_independent_columns_work_in_another_dict(tmp_path):
     assert grid.ln_evidence == pytest.approx(np.log(np.sqrt(np.pi / 2) / 4), abs=1e-3)
 
 
-@pytest.mark.parametrize("attribute", ["minimum", "maximum", "name"])
+@pytest.mark.parametrize("attribute", ["minimum", "maximum", "name", "sigma"])
 def test_what_a_column_declares_cannot_be_set(attribute):
     column = as_bilby(CONSTRAINED)["a"]
-    setattr(column, attribute, getattr(column, attribute))
+    column.minimum, column.boundary = 0, "reflective"
     with pytest.raises(ValueError, match=f"{attribute} of `a` comes from its declaration"):
         setattr(column, attribute, 0.5)
 
@@ -222,6 +241,7 @@ def test_what_a_column_declares_cannot_be_set(attribute):
         (lambda p: p.update(k=3), "`k` cannot be replaced"),
         (lambda p: p.update(k=Uniform(1, 3)), "`k` cannot be replaced"),
         (lambda p: setattr(p["k"], "peak", 3.0), "`k` cannot be replaced"),
+        (lambda p: p.update(a=Uniform(0, 1), b=Uniform(0, 1)), "`a` cannot be left out or replaced"),
         (lambda p: p.update(c=Uniform(0, 1)), "`c` is derived"),
         (lambda p: p.update(twin=p["a"]), "`twin` and `a` are one column"),
         (lambda p: p.update(unknown=Constraint(0, 1)), "Constraint on `unknown`"),
@@ -231,9 +251,46 @@ def test_an_edit_that_cannot_hold_raises(edit, message):
     priors = as_bilby(CONSTRAINED)
     priors.sample()
     edit(priors)
-    for use in priors.sample, lambda: priors.ln_prob(dict.fromkeys(priors.non_fixed_keys, 0.5)):
+    point = dict.fromkeys(priors.non_fixed_keys, 0.5)
+    for use in priors.sample, priors.copy().sample, lambda: priors.ln_prob(point):
         with pytest.raises(ValueError, match=message):
             use()
+
+
+@pytest.mark.parametrize("key", ["s", "w", "w[0]"])
+def test_data_and_arrays_cannot_be_replaced(key):
+    priors = pj.samplers.bilby(pj.compile("w = [1, 2]\na = N(w, s)", {"s": 2.0}))
+    priors[key] = 20.0
+    with pytest.raises(ValueError, match="cannot be replaced"):
+        priors.sample()
+
+
+SUM = "a = U(0, 1)\nb = U(0, 1)\nk = 2\nc = k * (a + b)"
+
+
+@pytest.mark.parametrize("edit", [{"c": Constraint(0, 1)}, {"k": 3.0}])
+def test_another_dict_never_ignores_an_edit(edit):
+    priors = PriorDict(as_bilby(SUM))
+    priors.update(edit)
+    with pytest.raises(ValueError, match=f"`{next(iter(edit))}`"):
+        priors.sample()
+
+
+def test_a_constraint_follows_a_fixed_column_and_the_conversion_function():
+    priors = as_bilby(SUM)
+    priors["b"], priors["c"] = 0.5, Constraint(0, 2)
+    assert list(priors.evaluate_constraints({"a": np.array([0.4, 0.6])})) == [True, False]
+    assert priors.prob({"a": 0.1}) == pytest.approx(2, rel=0.02)
+    priors["b"].peak = 0.75
+    assert priors.prob({"a": 0.1}) == pytest.approx(4, rel=0.02)
+    priors.conversion_function = lambda sample: sample | {"c": 10 * sample["a"]}
+    for same in priors, priors.copy():
+        assert same.prob({"a": 0.1}) == pytest.approx(5, rel=0.02)
+
+
+def test_columns_that_no_constraint_reads_can_be_asked_for_alone(priors):
+    assert priors.ln_prob({"c": 0.5}) == pytest.approx(stats.norm.logpdf(0.5))
+    assert priors.rescale(["c"], [0.5]) == [0] and priors.evaluate_constraints({"c": 0.5})
 
 
 def test_edits_that_take_effect():

@@ -1,9 +1,4 @@
-"""A free column as one of bilby's priors.
-
-bilby's own dicts treat their entries as independent, and know constraints only as entries. They have no hook
-by which an entry could object. So a column that is tied to others looks at who is calling it, and refuses
-those who would take it for independent.
-"""
+"""A free column as one of bilby's priors."""
 
 from __future__ import annotations
 
@@ -11,16 +6,13 @@ import base64
 import functools
 import json
 import pickle
-import sys
-from types import FrameType
 from typing import Any
 
 import numpy as np
-from bilby.bilby_mcmc.proposals import PriorProposal
 from bilby.core import prior as theirs
-from bilby.core.likelihood import Likelihood
 
 from priorjit.prior import Prior
+from priorjit.samplers.bilby_hooks import marginals_serve
 from priorjit.samplers.bilby_parts import marginal, part
 from priorjit.samplers.structure import Dependencies
 
@@ -52,22 +44,16 @@ def _are_declared_alike(first: Prior, second: Prior) -> bool:
     return True
 
 
-def _is_for_a_proposal(frame: FrameType | None) -> bool:
-    """A Metropolis proposal may have any distribution, as long as its draws and its density agree."""
-    while frame and not isinstance(frame.f_locals.get("self"), PriorProposal):
-        frame = frame.f_back if frame.f_globals.get("__name__", "").startswith("bilby.") else None
-    return frame is not None
-
-
 def torn_apart(name: str) -> ValueError:
     return ValueError(
-        f"`{name}` is tied to other columns by a dependence or a constraint (`require`), which bilby's own "
-        "dicts and Grid would lose. Keep the dict from pj.samplers.bilby, and add your entries to that."
+        f"`{name}` is tied to other columns by a dependence or a constraint (`require`), which it would lose "
+        "alone, in bilby's own dicts or in a Grid. Keep the dict from pj.samplers.bilby: add your entries to "
+        "it, and use its methods, as in priors.sample(n) or bilby.core.result.reweight."
     )
 
 
 class Column(theirs.Prior):
-    """Alone, it has its own distribution without the constraints, or if it is dependent, its marginal."""
+    """Alone, it has its own distribution. See `bilby_hooks` for one that is tied to others."""
 
     joint: Prior | None = None
 
@@ -86,7 +72,8 @@ class Column(theirs.Prior):
         self.joint = decoded(joint) if isinstance(joint, str) else joint
 
     def __setattr__(self, attribute: str, value: Any) -> None:
-        if attribute in _DECLARED and self.joint is not None and value != getattr(self, attribute):
+        is_declared = attribute in _DECLARED or not hasattr(self, attribute)  # such as `sigma`
+        if is_declared and self.joint is not None and value != getattr(self, attribute, None):
             raise ValueError(
                 f"the {attribute} of `{self.name}` comes from its declaration, so it cannot be set. Change "
                 "the declaration, or replace the entry with one of bilby's priors."
@@ -114,20 +101,12 @@ class Column(theirs.Prior):
         ties = dependencies(self.prior())
         return self.name in ties.dependent or self.name in ties.constrained
 
-    def _alone(self, describes: bool = False) -> Any:
-        """The distribution, for the caller of a public method. One that `describes` it may serve a plot."""
-        prior, caller = self.prior(), sys._getframe(2)
+    def _alone(self, ignoring_constraints: bool = False) -> Any:
+        prior = self.prior()
         is_dependent = self.name in dependencies(prior).dependent
-        if self.is_tied() and not _is_for_a_proposal(caller):
-            holder = caller.f_locals.get("self")
-            if isinstance(holder, theirs.PriorDict):
-                raise torn_apart(self.name)
-            weighs = isinstance(holder, Likelihood) or caller.f_code.co_name == "get_weights_by_new_prior"
-            if is_dependent and (weighs or not describes):
-                raise ValueError(
-                    f"`{self.name}` depends on other columns, so it cannot be drawn, weighed or marginalised "
-                    "alone. Use the methods of the whole dict, as bilby.core.result.reweight does."
-                )
+        refuses = is_dependent if ignoring_constraints else self.is_tied()
+        if refuses and not marginals_serve.get():
+            raise torn_apart(self.name)
         return marginal(prior, self.name) if is_dependent else part(prior, frozenset([self.name]), False)
 
     # Our kernels give NumPy arrays, whichever array library (`xp`) bilby names.
@@ -136,13 +115,13 @@ class Column(theirs.Prior):
         return self.least_recently_sampled
 
     def rescale(self, val: Any, *, xp: Any = None) -> Any:
-        return self._alone().rescale([val])[0]
+        return self._alone(ignoring_constraints=True).rescale([val])[0]
 
     def ln_prob(self, val: Any, *, xp: Any = None) -> Any:
         return self._alone().ln_prob([val])
 
     def prob(self, val: Any, *, xp: Any = None) -> Any:
-        return self._alone(describes=True).prob([val])
+        return self._alone(ignoring_constraints=True).prob([val])
 
     def cdf(self, val: Any, *, xp: Any = None) -> Any:
-        return self._alone(describes=True).cdf([np.clip(val, self.minimum, self.maximum)])[0]
+        return self._alone(ignoring_constraints=True).cdf(val)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from bilby.core import prior as theirs
 
 from priorjit.prior import Prior
@@ -24,7 +25,7 @@ class Layout:
     def __init__(self, entries: dict[str, Any]) -> None:
         self.entries, self.keys = entries, list(entries)
         self.constraints = {k: e for k, e in entries.items() if isinstance(e, theirs.Constraint)}
-        self.limits: list[tuple[float, float]] = []  # of the constraints, when they were last checked
+        self.checked: list[Any] = []  # what the constraints amounted to, when they were last checked
         self.fixed = {k: e for k, e in entries.items() if isinstance(e, theirs.DeltaFunction)}
         self.fixed = {key: entry for key, entry in self.fixed.items() if not _conditions(entry)}
         self.varying = entries.keys() - self.constraints.keys() - self.fixed.keys()
@@ -34,19 +35,31 @@ class Layout:
                 first = self.columns.setdefault(entry.prior(), {}).setdefault(entry.name, key)
                 if first != key and entry.is_tied():
                     raise ValueError(f"`{key}` and `{first}` are one column, which is tied to others.")
-        self.constants: dict[str, float] = {}
+        self.constants: dict[str, Any] = {}
         for prior in self.columns:
-            self.constants |= {k: v for k, v in dependencies(prior).used_constants.items() if k in entries}
+            used = dependencies(prior).used_constants
+            for key in entries:
+                if (name := key if key in used else key.partition("[")[0]) in used:
+                    self.constants[key] = used[name]
             for name in (entries.keys() & prior.names) - set(prior.free) - self.constraints.keys():
                 raise ValueError(f"`{name}` is derived from other columns, so it can only take a Constraint.")
         self._splits: dict[tuple[str, ...], tuple[list[tuple[Part, list[str]]], list[str]]] = {}
 
     def check_constants(self) -> None:
         for name, value in self.constants.items():
-            if name not in self.fixed or self.fixed[name].peak != value:
+            if name not in self.fixed or not np.isscalar(value) or self.fixed[name].peak != value:
                 raise ValueError(
-                    f"`{name}` cannot be replaced here, since the declaration is built on its value of "
-                    f"{value:g}. Change the declaration instead."
+                    f"`{name}` cannot be replaced here, since the declaration is built on its value. "
+                    "Change the declaration instead."
+                )
+
+    def check_constrained_columns(self, earlier: Iterable[Prior]) -> None:
+        """A `require` must not vanish with its columns, even with the last of a prior that was here."""
+        for prior in (*earlier, *self.columns):
+            for name in sorted(dependencies(prior).constrained.difference(self.columns.get(prior, ()))):
+                raise ValueError(
+                    f"`{name}` cannot be left out or replaced here, since a constraint depends on it. "
+                    "Change the declaration instead."
                 )
 
     def check_constraints(self) -> None:
@@ -64,7 +77,7 @@ class Layout:
             others, parts = {key: _conditions(self.entries[key]) for key in keys}, []
             for prior, columns in self.columns.items():
                 if names := frozenset(name for name, key in columns.items() if key in others):
-                    own = part(prior, names, True)
+                    own = part(prior, names, not names.isdisjoint(dependencies(prior).constrained))
                     parts.append((own, [columns[name] for name in own.names]))
             ours = {key for _, own_keys in parts for key in own_keys}
             order = graphlib.TopologicalSorter(others).static_order()

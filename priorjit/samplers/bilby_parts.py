@@ -17,6 +17,7 @@ from priorjit.samplers.functions import UNDEFINED, completer, finite, positions,
 from priorjit.samplers.structure import Dependencies, Evaluator, part_of
 
 _UNIT = Uniform(0, 1)  # it draws from bilby's generator, or from one that bilby passes along
+_CDF_STEPS = 2**17
 _MARGINAL_DRAWS, _MARGINAL_VALUES = (2**13, 2**18), 2**25  # a wide prior gets fewer draws
 _MARGINAL_LEVELS = np.unique([*np.linspace(0, 1, 51), *ndtr(np.outer([-1, 1], np.arange(2.2, 4, 0.15))).flat])
 
@@ -41,6 +42,7 @@ class Part:
         self.names = [name for name in prior.free if name in names]
         is_whole = len(self.names) == prior.ndim and self.constrained == prior.constrained
         self.compiled = prior.compiled if is_whole else part_of(prior, names, self.constrained)
+        self._is_discrete = not names.isdisjoint(prior.discrete)
         self._kept = np.array(positions(self.names, prior.names if is_whole else self.names))
 
     def rescale(self, values: Sequence[Any]) -> np.ndarray:
@@ -57,8 +59,19 @@ class Part:
         defined = (np.array(np.broadcast_arrays(*values)) != UNDEFINED).all(0)
         return (_run(completer(self.compiled), values)[-1] > 0) & defined
 
-    def cdf(self, values: Sequence[Any]) -> np.ndarray:
+    def inverse(self, values: Sequence[Any]) -> np.ndarray:
         return _run(self.compiled.caller("inverse"), values)
+
+    @functools.cached_property
+    def _sorted_values(self) -> np.ndarray | None:
+        """One column at even steps of the cube. None if it only rises, so that `inverse` is its CDF."""
+        values = self.rescale([(np.arange(_CDF_STEPS) + 0.5) / _CDF_STEPS])[0]
+        return None if not self._is_discrete and (np.diff(values) >= 0).all() else np.sort(values)
+
+    def cdf(self, x: Any) -> Any:
+        if self._sorted_values is not None:
+            return np.searchsorted(self._sorted_values, x, "right") / _CDF_STEPS
+        return self.inverse([np.clip(x, *self.compiled.model.free[0].node.range)])[0]
 
     def sample(self, size: Any, **options: Any) -> np.ndarray:
         shape, width = () if size is None else np.atleast_1d(size), len(self.names)
@@ -103,9 +116,8 @@ class Marginal:
         with np.errstate(divide="ignore"):
             return np.log(self._mass_or(values[0], self._densities[np.searchsorted(self._edges, values[0])]))
 
-    def cdf(self, values: Sequence[Any]) -> np.ndarray:
-        atoms = np.greater_equal.outer(values[0], self._atoms) @ self._masses
-        return np.array([np.interp(values[0], self._edges, self._below) + atoms])
+    def cdf(self, x: Any) -> Any:
+        return np.interp(x, self._edges, self._below) + np.greater_equal.outer(x, self._atoms) @ self._masses
 
     def sample(self, size: Any, **options: Any) -> np.ndarray:
         """Draws of the histogram itself, so that they agree with `ln_prob`."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import operator
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +17,7 @@ from bilby.gw.conversion import fill_from_fixed_priors
 from bilby.gw.prior import BBHPriorDict, BNSPriorDict, CBCPriorDict
 
 from priorjit.prior import Prior
+from priorjit.samplers import bilby_hooks
 from priorjit.samplers.bilby_columns import Column, decoded, dependencies, encoded, torn_apart
 from priorjit.samplers.bilby_layout import Layout
 from priorjit.samplers.bilby_parts import derived
@@ -26,10 +26,21 @@ _STORED = "__priorjit__"
 _MASSES = {"mass_1", "mass_2", "total_mass", "chirp_mass", "mass_ratio", "symmetric_mass_ratio"}
 
 
+def _columns(priors: Mapping[str, Any]) -> dict[str, Column]:
+    return {
+        key: entry for key, entry in priors.items() if isinstance(entry, Column) and entry.joint is not None
+    }
+
+
 class JointPriorDict(CBCPriorDict):
     """It is a `CBCPriorDict` because bilby's gravitational-wave likelihoods and proposals ask for one."""
 
     _known: Layout | None = None
+    _origins: tuple[Prior, ...] = ()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._origins = tuple({column.prior() for column in _columns(self).values()})
 
     @classmethod
     def of(cls, prior: Prior) -> JointPriorDict:
@@ -50,6 +61,13 @@ class JointPriorDict(CBCPriorDict):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_known"}
 
+    def copy(self) -> JointPriorDict:
+        """Unlike bilby's, it keeps a conversion function of the user's, which the constraints go through."""
+        is_default = self.conversion_function == self.default_conversion_function
+        other = type(self)(dict(self), conversion_function=None if is_default else self.conversion_function)
+        other._origins = self._origins
+        return other
+
     def _layout(self) -> Layout:
         """Entries change by too many routes to watch, so every use looks for edits."""
         layout = self._known
@@ -59,26 +77,18 @@ class JointPriorDict(CBCPriorDict):
             and all(map(operator.is_, layout.entries.values(), self.values()))
         ):
             self.convert_floats_to_delta_functions()
-            layout = self._known = Layout(dict(self))
+            layout = Layout(dict(self))
+            layout.check_constrained_columns(self._origins)
+            self._known = layout
             self._cached_normalizations: dict[Any, float] = {}
         layout.check_constants()
         if layout.constraints:
-            limits = [(entry.minimum, entry.maximum) for entry in layout.constraints.values()]
-            if limits != layout.limits:
+            state = [self.conversion_function, *((e.minimum, e.maximum) for e in layout.constraints.values())]
+            state += [entry.peak for entry in layout.fixed.values()]
+            if state != layout.checked:
                 layout.check_constraints()
-                layout.limits, self._cached_normalizations = limits, {}
+                layout.checked, self._cached_normalizations = state, {}
         return layout
-
-    def keys(self) -> Any:
-        """Another of bilby's dicts that is being built from this one asks for them first."""
-        caller = sys._getframe(1)
-        if caller.f_code.co_name == "from_dictionary" and not isinstance(
-            caller.f_locals["self"], JointPriorDict
-        ):
-            for key, entry in self.items():
-                if isinstance(entry, Column) and entry.is_tied():
-                    raise torn_apart(key)
-        return super().keys()
 
     def rescale(self, keys: Iterable[str], theta: Any, **options: Any) -> list[Any]:
         values, layout = dict(zip(keys, theta, strict=True)), self._layout()
@@ -139,7 +149,7 @@ class JointPriorDict(CBCPriorDict):
         parts, others = layout.split(tuple(levels))
         for own, own_keys in parts:
             values = [np.clip(sample[key], self[key].minimum, self[key].maximum) for key in own_keys]
-            levels.update(zip(own_keys, own.cdf(values), strict=True))
+            levels.update(zip(own_keys, own.inverse(values), strict=True))
         for key in others:
             levels[key] = self[key].cdf(sample[key], **layout.given(key, sample), **options)
         return type(sample)(levels)  # type: ignore[call-arg]
@@ -179,9 +189,10 @@ class JointPriorDict(CBCPriorDict):
 
     def with_derived(self, sample: Any, likelihood: Any = None, priors: Any = None) -> Any:
         """A copy of a dict or DataFrame, with the derived columns it determines: a `conversion_function`."""
-        sample = sample.copy()
-        for prior, keys in self._layout().columns.items():
-            given = {name: sample[key] for name in prior.free if (key := keys.get(name, name)) in sample}
+        sample, layout = sample.copy(), self._layout()
+        for prior, keys in layout.columns.items():
+            given = {name: layout.fixed[name].peak for name in layout.fixed.keys() & prior.free}
+            given |= {name: sample[key] for name in prior.free if (key := keys.get(name, name)) in sample}
             for name, values in derived(prior, frozenset(given))(given).items():
                 sample[name] = values
         return sample
@@ -220,3 +231,22 @@ class JointPriorDict(CBCPriorDict):
     def __missing__(self, key: str) -> str:
         """Reading an HDF5 result, bilby builds the dict twice, as the class that these keys name."""
         return {"__module__": __name__, "__name__": type(self).__name__}[key]
+
+
+def _refuse_what_would_be_lost(priors: theirs.PriorDict) -> None:
+    """One of bilby's own dicts knows no dependence, no `require` and no derived column."""
+    if isinstance(priors, JointPriorDict) or bilby_hooks.marginals_serve.get():
+        return
+    if not (columns := _columns(priors)):
+        return
+    for key, column in columns.items():
+        if column.is_tied():
+            raise torn_apart(key)
+    layout = Layout({key: e for key, e in priors.items() if key in columns or not isinstance(e, Column)})
+    layout.check_constants()
+    for prior in layout.columns:
+        for key in layout.constraints.keys() & prior.names:
+            raise torn_apart(key)
+
+
+bilby_hooks.install(_refuse_what_would_be_lost)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,14 +45,12 @@ class Dependencies:
         return {self._owners[node] for node in ancestors(self._model.requirements) if node in self._owners}
 
     @cached_property
-    def used_constants(self) -> dict[str, float]:
-        """The named numbers that other statements mention."""
-        mentioned = set(names_in(self._prior.declaration.trees(), "name"))
-        return {
-            name: float(value)
-            for name, value in self._prior.constants.items()
-            if np.ndim(value) == 0 and name.partition("[")[0] in mentioned
-        }
+    def used_constants(self) -> dict[str, Any]:
+        """The named numbers and the data that statements mention."""
+        declaration = self._prior.declaration
+        mentioned = set(names_in(declaration.trees(), "name"))
+        values = {**declaration.data, **self._prior.constants}
+        return {name: value for name, value in values.items() if name.partition("[")[0] in mentioned}
 
     @cached_property
     def windows(self) -> dict[str, tuple[float, float]]:
