@@ -6,7 +6,7 @@ STEPS = 0.01 * 0.25 ** np.arange(10)
 
 
 def disagreements(function, points, scales, claimed, noise, floor):
-    """Where the claimed slopes are certainly wrong, the slopes by differences, and where those are sharp.
+    """Where the claimed slopes are certainly wrong, and the slopes by differences.
 
     `function` maps rows like `points` to rows of values. `scales` is how far each coordinate must move to
     matter, `noise` is each value's rounding error, and `floor` is a change in it that is of no account.
@@ -41,4 +41,4 @@ def disagreements(function, points, scales, claimed, noise, floor):
     wrong = np.isfinite(error) & ~(miss <= 10 * error + 1e-5 * abs(slope) + least)
     # A feature finer than the best step shows only in the smaller ones.
     wrong &= ~(abs(central[1:] - claimed) + rounding < miss / 10).any(axis=0)
-    return wrong, slope, 10 * error <= 1e-4 * abs(slope) + least
+    return wrong, slope

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas
 import pytest
 import sympy
 from scipy import special
@@ -194,3 +195,17 @@ def test_an_empirical_draw_keeps_its_names_when_others_use_it():
     prior = pj.compile({"sum": pair[0] + pair[1], ("x", "y"): pair, "again": pair})
     total, x, y, *again = prior.transform([0.5, 0.5])
     assert prior.free == ("x", "y") and (total, again) == (x + y, [x, y]) and y == pytest.approx(10, abs=0.3)
+
+
+def test_a_table_is_matched_by_name_as_in_text():
+    frame = pandas.DataFrame(
+        np.random.default_rng(0).normal([0, 10, 20], 1, (200, 3)), columns=["y", "z", "x"]
+    )
+    prior = pj.compile({("x", "y"): pj.Empirical(frame), "z": pj.Truncated(pj.Empirical(frame), low=0)})
+    assert prior.transform([0.5] * 3) == pytest.approx([20, 0, 10], abs=0.3)
+
+
+@pytest.mark.parametrize("parts", [lambda: [5 + pj.N(0, 1), pj.N(0, 1)], lambda: pj.N([0, 5], 1)])
+def test_an_unnamed_draw_is_no_point_mass(parts):
+    with pytest.raises(pj.PriorError, match="holds a new draw"):
+        pj.compile({"m": pj.Mixture(parts())})

@@ -18,6 +18,7 @@ from priorjit.language.python.expression import (
     Data,
     Expression,
     Operand,
+    Text,
     Variable,
     as_array,
     elements,
@@ -48,16 +49,6 @@ class Formula(Expression):
             raise PriorError(f"the function must work on a symbol, but: {error}", hint=hint) from error
         super().__init__("function", (variable, captured(body)))
         self.variables -= variable.variables
-
-
-class Text(Expression):
-    """A path, or the name of a column."""
-
-    __slots__ = ("text",)
-
-    def __init__(self, text: str) -> None:
-        super().__init__("string")
-        self.text = text
 
 
 class Draw(Expression):
@@ -161,12 +152,15 @@ def _argument(name: str, value: Any) -> Operand:
     if name in ("pdf", "cdf") and callable(value):
         return Formula(value)
     if isinstance(value, str | os.PathLike):
-        return Text(os.fspath(value))
+        return Text("string", os.fspath(value))
     if _is_table(value):
         return Data(copy.deepcopy(value))
     if _holds_text(value):
         return Expression("list", [_argument("", item) for item in value])
-    return captured(value)
+    value = captured(value)
+    # Empirical of a table has one column or several, as the name that it defines will decide.
+    call = whole_draw(value) if name == "dist" else None
+    return value if call is None else call
 
 
 def _holds_text(value: Any) -> bool:

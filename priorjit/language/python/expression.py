@@ -165,13 +165,13 @@ class Data(Expression):
         self.value = value
 
 
-class Name(Expression):
-    """A name of the declaration, which a SymPy symbol spells."""
+class Text(Expression):
+    """A "string", such as a path or a column, or a "name" of the declaration that a SymPy symbol spells."""
 
     __slots__ = ("text",)
 
-    def __init__(self, text: str) -> None:
-        super().__init__("name")
+    def __init__(self, kind: str, text: str) -> None:
+        super().__init__(kind)
         self.text = text
 
 

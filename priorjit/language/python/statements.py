@@ -11,8 +11,8 @@ import numpy as np
 
 from priorjit.language.errors import MOST_NESTING, PriorError, Span
 from priorjit.language.python.builders import checked_condition
-from priorjit.language.python.draws import Draw, ScipyDraw, Text, captured, distribution_slots, whole_draw
-from priorjit.language.python.expression import Data, Expression, Name, Operand, Variable, is_scalar
+from priorjit.language.python.draws import Draw, ScipyDraw, captured, distribution_slots, whole_draw
+from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar
 from priorjit.language.python.foreign import ScipyTables
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import MOST_IN_FORMULA
@@ -105,7 +105,7 @@ class _Writer:
             return self._call(value, depth)
         if isinstance(value, Data):
             return self.tree("name", self._data_name(value))
-        if isinstance(value, Name | Text):
+        if isinstance(value, Text):
             return self.tree(operation, value.text)
         if operation == "function":
             self._formula_size = 0

@@ -14,7 +14,7 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from priorjit.language.errors import PriorError, nearest
-from priorjit.language.python.expression import Condition, Expression, Name, Operand, apply
+from priorjit.language.python.expression import Condition, Expression, Operand, Text, apply
 from priorjit.model.expressions import FUNCTION_NAMES
 from priorjit.model.operations import FUNCTIONS
 
@@ -103,7 +103,7 @@ def _combined(expr: Any, parts: list[Operand]) -> Operand:
     if isinstance(expr, opaque):
         return expr.args[0].expression
     if expr.is_Symbol:
-        return Name(expr.name)
+        return Text("name", expr.name)
     if expr is sp.true or expr is sp.false:
         return float(bool(expr))
     if expr.is_number:
