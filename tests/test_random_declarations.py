@@ -316,7 +316,7 @@ def test_relations(case):
             try:
                 with np.errstate(all="ignore"):
                     relation(trial)
-            except (AssertionError, ValueError) as error:
+            except Exception as error:  # a crash needs its declaration printed too
                 if relation.__name__ not in broken:
                     failures.setdefault(str(error), relation.__name__)
                     broken.append(relation.__name__)
