@@ -200,6 +200,15 @@ def test_bilby_mcmc_with_a_proposal_from_the_prior(tmp_path):
         assert posterior[key].mean() == pytest.approx(mean, abs=4 * sd / np.sqrt(150))
 
 
+def test_a_pickled_proposal_draws_a_constrained_column():
+    from bilby.bilby_mcmc.chain import Chain, Sample
+    from bilby.bilby_mcmc.proposals import PriorProposal
+
+    proposal = pickle.loads(pickle.dumps(PriorProposal(as_bilby(CONSTRAINED), subset=["a"])))
+    sample, log_factor = proposal(Chain(Sample({"a": 0.1, "b": 0.9, "logl": 0, "logp": 0})))
+    assert sample["a"] != 0.1 and sample["b"] == 0.9 and log_factor == 0
+
+
 @pytest.mark.parametrize("declaration", [CONSTRAINED, DEPENDENT])
 def test_another_dict_never_drops_a_tie(declaration):
     priors = as_bilby(declaration)

@@ -19,6 +19,10 @@ def _conditions(entry: Any) -> list[str]:
     return getattr(entry, "required_variables", [])
 
 
+def _is_fixed(entry: Any) -> bool:
+    return isinstance(entry, theirs.DeltaFunction) and not _conditions(entry)
+
+
 class Layout:
     """What a dict's entries amount to. It holds for as long as the keys and the entries are the same."""
 
@@ -26,8 +30,7 @@ class Layout:
         self.entries, self.keys = entries, list(entries)
         self.constraints = {k: e for k, e in entries.items() if isinstance(e, theirs.Constraint)}
         self.checked: list[Any] = []  # what the constraints amounted to, when they were last checked
-        self.fixed = {k: e for k, e in entries.items() if isinstance(e, theirs.DeltaFunction)}
-        self.fixed = {key: entry for key, entry in self.fixed.items() if not _conditions(entry)}
+        self.fixed = {key: entry for key, entry in entries.items() if _is_fixed(entry)}
         self.varying = entries.keys() - self.constraints.keys() - self.fixed.keys()
         self.columns: dict[Prior, dict[str, str]] = {}  # for each prior, the key of each column
         for key, entry in entries.items():

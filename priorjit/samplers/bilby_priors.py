@@ -217,7 +217,7 @@ class JointPriorDict(CBCPriorDict):
     def _get_json_dict(self) -> dict[str, Any]:
         """Each declaration is stored once, for all its columns."""
         self.convert_floats_to_delta_functions()
-        joints = {key: entry.joint for key, entry in self.items() if isinstance(entry, Column)}
+        joints = {key: column.joint for key, column in _columns(self).items()}
         texts = {k: theirs.Prior.to_json(e) if k in joints else e.to_json() for k, e in self.items()}
         header = {"__prior_dict__": True, "__module__": __name__, "__name__": "JointPriorDict"}
         return {key: json.loads(text) for key, text in texts.items()} | header | {_STORED: encoded(joints)}
@@ -245,8 +245,8 @@ def _refuse_what_would_be_lost(priors: theirs.PriorDict) -> None:
     layout = Layout({key: e for key, e in priors.items() if key in columns or not isinstance(e, Column)})
     layout.check_constants()
     for prior in layout.columns:
-        for key in layout.constraints.keys() & prior.names:
-            raise torn_apart(key)
+        if derived_keys := layout.constraints.keys() & prior.names:
+            raise torn_apart(min(derived_keys))
 
 
 bilby_hooks.install(_refuse_what_would_be_lost)

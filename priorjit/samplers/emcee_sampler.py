@@ -30,18 +30,17 @@ class Sampler(EnsembleSampler):
     @cached_property
     def initial_state(self) -> State:
         """Draws of the prior with a finite likelihood. A walker elsewhere may never find its way out."""
-        draws, found, rounds = self._draws(), np.empty((0, self.ndim)), 0
+        draws, found = self._draws(), np.empty((0, self.ndim))
         moves = np.random.RandomState(self._generator.integers(2**32)).get_state()
+        tried = 0
         while True:
-            found, rounds = (
-                np.vstack([found, draws[np.isfinite(self.compute_log_prob(draws)[0])]]),
-                rounds + 1,
-            )
+            found = np.vstack([found, draws[np.isfinite(self.compute_log_prob(draws)[0])]])
+            tried += len(draws)
             if len(found) >= self.nwalkers:
                 return State(found[: self.nwalkers], random_state=moves if self._seeded else None)
-            if rounds * self.nwalkers > _MOST_DRAWS_A_WALKER * (len(found) + 5):
+            if tried > _MOST_DRAWS_A_WALKER * (len(found) + 5):
                 raise ValueError(
-                    f"the likelihood is finite at only {len(found)} of {rounds * self.nwalkers:,} draws of "
+                    f"the likelihood is finite at only {len(found)} of {tried:,} draws of "
                     f"the prior. Narrow the prior, or give the start of the {self.nwalkers} walkers yourself."
                 )
             draws = self._draws()
