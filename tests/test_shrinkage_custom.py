@@ -66,6 +66,14 @@ def test_point_laplace_matches_quadrature(estimate, error):
         assert float(tail) == pytest.approx(0.005, rel=1e-8) if end else tail <= 0.005 <= tail + null
 
 
+def test_point_laplace_draws_match_quadrature():
+    draws = posterior(2, 1, point_laplace()).sample(10_000, seed=0)
+    expect = by_quadrature(2, 1)[1]
+    assert np.mean(draws != 0) == pytest.approx(float(expect(lambda t: 1)), abs=0.015)
+    assert np.mean(draws > 1) == pytest.approx(float(expect(lambda t: 1, low=1)), abs=0.015)
+    assert np.mean(draws < -0.2) == pytest.approx(float(expect(lambda t: 1, high=-0.2)), abs=0.005)
+
+
 def test_point_laplace_gradient_and_limit():
     g, rows = point_laplace(), [(0.7, 1), (-4, 0.5), (3, 9)]
 
@@ -98,6 +106,7 @@ def test_point_laplace_serves_regression_and_trends():
     fit, oracle = fit_regression(X, y, point_laplace()), np.linalg.lstsq(np.c_[X[:, :3], np.ones(100)], y)[0]
     assert fit.converged
     assert fit.coef == pytest.approx([*oracle[:3], *coef[3:]], abs=0.05)
+    assert sorted(each.columns.tolist() for each in fit.credible_sets) == [[0], [1], [2]]
     steps = np.repeat([0.0, 4.0, 1.0], 60)
     assert list(fit_trend(steps + 0.3 * rng.normal(size=180), 0, point_laplace()).knots) == [60, 120]
 
@@ -134,6 +143,8 @@ def test_signs_need_the_cdf_of_an_unknown_posterior():
     post = posterior(0.5, 1, ShrinkagePrior(uniform, x, v, {a: (2, 0, None)}, cdf=cdf, b=b))
     assert [post.mean, post.lfsr] == pytest.approx([truth.mean(), truth.cdf(0)])
     assert post.interval(0.8) == pytest.approx(truth.interval(0.8))
+    assert stats.kstest(post.sample(3000, seed=0), truth.cdf).pvalue > 0.01
+    assert "lfsr" not in posterior(0.5, 1, bare).table()
 
 
 @pytest.mark.parametrize(

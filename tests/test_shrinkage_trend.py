@@ -3,7 +3,9 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import pyplot
 from scipy import special
 
 from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_trend
@@ -115,3 +117,68 @@ def test_degenerate_and_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             fit_trend(y, degree)
+
+
+def uneven_basis(points, degree):
+    """Falling factorials, scaled as for a random walk in the highest derivative."""
+    columns = []
+    for t in range(degree + 1, len(points)):
+        curve = np.prod(points[:, None] - points[t - degree : t], axis=1) / special.factorial(degree)
+        columns.append(
+            curve * (points >= points[t]) * np.sqrt((points[t] - points[t - degree - 1]) / (degree + 1))
+        )
+    return np.transpose(columns)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_uneven_points_with_ties_and_gaps_match_dense_algebra(degree, monkeypatch):
+    rng = np.random.default_rng(degree)
+    points, places = (
+        np.append(0, rng.exponential(1, 13).cumsum()),
+        np.array([0, 1, 2, 2, 3, 6, 7, 7, 7, 8, 10, 11]),
+    )
+    basis, knots, powers = (
+        TrendBasis(14, degree, points, places),
+        uneven_basis(points, degree),
+        np.vander(points, degree + 1),
+    )
+    cleared = np.eye(12) - powers[places] @ np.linalg.pinv(powers[places])
+    columns, y = cleared @ knots[places][:, basis.columns - degree - 1], cleared @ rng.normal(0, 3, 12)
+    assert basis.norms == pytest.approx(np.linalg.norm(columns, axis=0))
+    assert basis.times(basis.norms) == pytest.approx(columns @ basis.norms)
+    assert basis.transposed_times(y) == pytest.approx(y @ columns)
+    full = np.c_[powers, knots]
+    precision = full[places].T @ full[places] + np.diag([0] * (degree + 1) + [1 / 4] * knots.shape[1])
+    covariance = full @ np.linalg.solve(precision, full.T)
+    monkeypatch.setattr(Chain, "_learn", lambda self, rate: None)
+    chain = Chain(Objective(basis, y), degree, Ash([2]), 1.0, rng)
+    chain.sweep()
+    chain.sample(1)
+    assert chain.totals[0] + basis.at_points(y) == pytest.approx(covariance[:, places] @ y)
+    assert chain.totals[1] - chain.totals[0] ** 2 == pytest.approx(np.diag(covariance))
+
+
+def test_an_index_gives_the_places():
+    rng = np.random.default_rng(0)
+    t = np.sort(rng.exponential(30, 300))
+    y, order = 2 * np.abs(t - 20) + rng.normal(0, 0.1, 300), rng.permutation(300)
+    fit = fit_trend(pd.Series(y, t), 1)
+    assert t[fit.knots] == pytest.approx(20, abs=0.5)
+    assert rmse(fit.fitted, 2 * np.abs(t - 20)) < 0.03
+    assert fit_trend(y[order], 1, x=t[order]).fitted == pytest.approx(fit.fitted[order], abs=0.02)
+    dates = pd.Timestamp("2020", tz="Asia/Tokyo") + pd.to_timedelta(t, "D")
+    dated = pickle.loads(pickle.dumps(fit_trend(pd.Series(y, dates), 1)))
+    assert dated.table().fitted[dates].to_numpy() == pytest.approx(fit.fitted, abs=0.02)
+    pyplot.close(dated.plot())
+    with pytest.raises(ValueError, match="out of order"):
+        fit_trend(pd.Series(y[order], order), 1)
+    with pytest.raises(ValueError, match="a place for each of the 300 values"):
+        fit_trend(y, 1, x=t[1:])
+
+
+def test_a_gap_is_filled_and_its_band_is_wider():
+    y, truth, _ = series(300, 1, 0.2)
+    y[[0, *range(120, 150), *range(290, 300)]] = np.nan
+    fit = fit_trend(y, 1)
+    assert np.all(np.abs(fit.fitted - truth) < 3.5 * fit.sd)
+    assert 2 * fit.sd[100] < fit.sd[135] < 0.3 and fit.sd[280] < fit.sd[-1] < 1

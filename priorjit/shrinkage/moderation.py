@@ -44,8 +44,11 @@ def _t_over_z(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     return t / z
 
 
-def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """`x` is measured from the null value. Rows with a NaN stay missing, and those with df = inf as given."""
+def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The errors after both steps, and after the first. `x` is measured from the null value.
+
+    Rows with a NaN stay missing, and those with df = inf stay as given.
+    """
     s = np.where(np.isnan(df), np.nan, s)
     checks.without_missing(x, s)
     is_known = ~np.isnan(x) & (s < np.inf)
@@ -63,5 +66,6 @@ def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> np.ndarray:
             f"`s` is 0 in row {rows[errors.argmin()]}, and with `df` that is only an estimate; "
             f"it takes {_LEAST_ROWS} rows with a positive `s` to improve on it"
         )
-    s[rows] = errors * _t_over_z(x[rows] / errors, freedom)
-    return s
+    widened = s.copy()
+    s[rows], widened[rows] = errors, errors * _t_over_z(x[rows] / errors, freedom)
+    return widened, s

@@ -36,14 +36,15 @@ class NormalMeansFit(Posterior):
     `gap` is how much the objective could still gain: a bound for an Ash, and otherwise Newton's estimate.
     """
 
-    _stored = (*Posterior._stored, "converged", "gap", "null_weight")
-    _since_format_2: tuple[str, ...] = (*Posterior._since_format_2, "null_weight")
+    _stored = (*Posterior._stored, "converged", "gap", "null_weight", "_moderated_s")
+    _since_format_2: tuple[str, ...] = (*Posterior._since_format_2, "null_weight", "_moderated_s")
 
     def __init__(
         self, rows: Estimates, prior: Prior, converged: bool, gap: float, null_weight: float
     ) -> None:
         super().__init__(rows, prior)
         self.converged, self.gap, self.null_weight = converged, gap, null_weight
+        self._moderated_s = rows.moderated_s
 
     @functools.cached_property
     def _dense_rival(self) -> Prior | None:
@@ -52,8 +53,12 @@ class NormalMeansFit(Posterior):
             return None
         counted = (self._s > 0) & (self._s < np.inf)
         x, s = self._x[counted], self._s[counted]
+        if self._moderated_s is not None:
+            # Adjusted errors grow with |x|, which hides weak effects. So move the z-scores onto others.
+            x, s = x / s * self._moderated_s[counted], self._moderated_s[counted]
         least, grid = _LEAST_EFFECT * np.median(s), default_grid(x, s)
-        grid, rival, best = np.append(least, grid[grid > least]), None, self.loglik
+        grid, rival = np.append(least, grid[grid > least]), None
+        best = self.prior._run("log_marginal", x, s).loglik
         for first in range(len(grid)):
             trial = fit_prior(Ash(grid[first:]), x, s, 1e-3)[0]
             loglik = weights.slopes(trial, x, s).value

@@ -25,6 +25,7 @@ class Estimates(NamedTuple):
     shape: tuple[int, ...]
     axes: tuple[Any, ...] | None = None
     given_s: np.ndarray | None = None
+    moderated_s: np.ndarray | None = None
 
 
 def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
@@ -35,8 +36,10 @@ def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
     df = labels.aligned("df", df, *(("x", x) if labels.is_pandas(x) else ("s", s)))
     is_free = isinstance(prior, BoundedPrior) and prior._locations() and not prior._has_mass_at_zero()
     null = np.nanmedian(values) if is_free else 0.0
-    adjusted = moderation.adjusted_errors(values - null, errors, checks.for_each_row("df", df, shape))
-    return Estimates(values, adjusted, shape, axes, errors.copy())
+    adjusted, moderated = moderation.adjusted_errors(
+        values - null, errors, checks.for_each_row("df", df, shape)
+    )
+    return Estimates(values, adjusted, shape, axes, errors.copy(), moderated)
 
 
 class Posterior(Summaries):

@@ -60,7 +60,9 @@ class Chain:
         self._objective.count_pass()
         visited = np.arange(len(self.coef)) if visited is None else visited
         rng, size = self._rng, len(visited)
-        offered = rng.integers(len(self._pairs) or 1, size=min(2 * len(self._pairs), size + 100))
+        # The number is random: copies of a column accept every offer, so an even number would do nothing.
+        offers = rng.poisson(min(2 * len(self._pairs), size + 100))
+        offered = rng.integers(len(self._pairs) or 1, size=offers)
         uniforms = rng.random((2, size)), rng.random((3, len(offered)))
         moves = visited, self._pairs[offered], self._products[offered], *uniforms
         self._residual = self._design.gibbs(

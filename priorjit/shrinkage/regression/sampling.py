@@ -18,7 +18,8 @@ _BATCH = 50  # sweeps; the scatter of the batches' means measures the chain's ow
 _LEAST_SETTLING, _MOST_SETTLING = 100, 400
 _SETTLING_WORK, _SPARE_WORK = 6e8, 2e9  # sweeps times the design's cost
 _MOST_SPARE_SWEEPS = 2000
-_LARGE, _TURNS, _BUSY = 2e6, 5, 2.0  # a design's cost; sweeps; standard errors
+_LARGE, _WIDE = 2e6, 1000  # the cost and the columns from which quiet columns take turns
+_TURNS, _BUSY = 5, 2.0  # sweeps; standard errors
 # The chain's noise in the worst coefficient, over its posterior's spread or as a probability of its sign:
 # what is sought while work is to spare, and what counts as converged.
 _PRECISE, _ADEQUATE = 0.04, 0.3
@@ -45,7 +46,7 @@ class _Schedule:
 
     def __init__(self, chain: Chain, design: Design) -> None:
         self._chain, self._norms, self._turn = chain, design.norms, 0
-        self._turns = 1 if design.cost < _LARGE or len(design.norms) < 1000 else _TURNS
+        self._turns = 1 if design.cost < _LARGE or len(design.norms) < _WIDE else _TURNS
         self._lists = [np.arange(len(design.norms))]
         self._is_busy = np.zeros(len(design.norms), bool)
 
