@@ -123,9 +123,10 @@ def regression():
     signal = X[:, rng.choice(10_000, 20, replace=False)] @ rng.normal(size=20)
     y = signal + 0.8 * signal.std() * rng.normal(size=500)
     peer, _ = once(lambda: LassoCV(cv=5).fit(X, y))
-    yield Result(
-        "fit_regression, 500 × 10,000", fastest(lambda: pj.fit_regression(X, y)), peer, "LassoCV", goal=8
-    )
+    for method, goal in {"auto": 5, "variational": 8, "coordinate": 8, "gradient": 2}.items():
+        ours = fastest(lambda method=method: pj.fit_regression(X, y, method=method))
+        title = "sampled" if method == "auto" else method
+        yield Result(f"fit_regression, {title}, 500 × 10,000", ours, peer, "LassoCV", goal=goal)
 
 
 def series(size, degree):

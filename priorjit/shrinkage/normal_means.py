@@ -18,7 +18,7 @@ _PILOT_ROWS = 20_000
 _LEAST_EFFECT = (
     0.25  # standard errors: intervals allow for effects of this size where the data cannot see them
 )
-_PLAUSIBLE = 1.0  # the log-likelihood that a rival prior may lose
+_PLAUSIBLE = 1.35  # the log-likelihood that a rival prior may lose: a one-sided test at 5%
 _CLEAR_GAIN = 6.0  # of log-likelihood; chance gives a wider grid as much about once in a thousand fits
 
 

@@ -11,6 +11,7 @@ from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.regression.sampling import Sampled
 from priorjit.shrinkage.summaries import Summaries
 
+_FEW_DRAWS = 20
 _CHUNK = 2**20  # values of the draws that are made dense at a time
 
 
@@ -88,21 +89,22 @@ class SampledPosterior(Summaries):
         coefficient is exactly 0."""
         from scipy.special import ndtri
 
-        tail, ends = (1 - checks.level("level", level)) / 2, np.empty((2, len(self.mean)))
+        tail, ends = (1 - checks.level("level", level)) / 2, np.empty((4, len(self.mean)))
+        # Beyond the last few draws, the tails are taken to be at least as long as a normal's.
+        resolved = max(tail, min(_FEW_DRAWS / len(self._starts), 0.025))
         for part, draws in self._by_columns():
             # At Weibull's positions, k / (n + 1), even a few draws cover at the stated rate.
-            ends[:, part] = np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull")
-        beyond = ndtri(1 / len(self._starts)) - ndtri(tail)
-        if beyond > 0:  # further out than any draw, the tails are taken as normal
-            ends += beyond * np.outer([-1, 1], self._sd)
+            ends[:, part] = np.quantile(
+                draws, [tail, 1 - tail, resolved, 1 - resolved], axis=0, method="weibull"
+            )
+        beyond = (ndtri(resolved) - ndtri(tail)) * self._sd
+        low, high = np.minimum(ends[0], ends[2] - beyond), np.maximum(ends[1], ends[3] + beyond)
         if self._background is None:
-            return ends[0], ends[1]
+            return low, high
         (mean, sd), z = self._background, -ndtri(tail)
         # A large effect that wanders among correlated columns inflates `sd`, and the draws have that in hand.
         most = 2 * z * self._background_size
-        return np.clip(mean - z * sd, ends[0] - most, ends[0]), np.clip(
-            mean + z * sd, ends[1], ends[1] + most
-        )
+        return np.clip(mean - z * sd, low - most, low), np.clip(mean + z * sd, high, high + most)
 
     def cdf(self, threshold: Any) -> np.ndarray:
         """P(coefficient <= threshold), for one threshold or one for each column."""
