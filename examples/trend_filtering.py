@@ -24,9 +24,7 @@ def main(folder="."):
         errors[:, degree] = [np.sqrt(np.mean((values - truth) ** 2)) for values in (y, fit.fitted)]
         print(f"degree {degree}: knots at {fit.knots}, noise sd {fit.residual_var**0.5:.2f}")
         axis.plot(t, y, ".", color="0.75", markersize=3)
-        axis.fill_between(
-            t, fit.fitted - 2 * fit.sd, fit.fitted + 2 * fit.sd, alpha=0.3, zorder=2, label="± 2 sd"
-        )
+        axis.fill_between(t, *fit.interval(0.95), alpha=0.3, zorder=2, label="95% band")
         axis.plot(t, truth, "k--", linewidth=1, label="truth")
         axis.plot(t, fit.fitted, label="fitted")
         axis.plot(fit.knots, fit.fitted[fit.knots], "o", color="C3", markersize=5, label="knots")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
@@ -131,10 +132,12 @@ class Chain:
 
         With medians in place of draws, needless knots go, and each of the rest takes its median place.
         """
+        median = copy.copy(self)
+        median._sites, median._report = self._sites.copy(), self._report.copy()
         for _ in range(8):
-            self.sweep(np.full((2, len(self._y)), 0.5))
+            median.sweep(np.full((2, len(self._y)), 0.5))
         coef, (estimates, errors) = (
-            self.sigma * self._report[knots.COEF, self._basis.columns],
-            self.evidence(),
+            self.sigma * median._report[knots.COEF, self._basis.columns],
+            median.evidence(),
         )
         return coef, (np.abs(coef) > errors) & (np.abs(estimates) > 2 * errors)

@@ -235,21 +235,23 @@ class _Writer:
         sizes = {"stored": stored, "scored": scored, "room": stored + scored}
         return _KERNEL.format(name=name, summary=job.summary, body="\n".join(indented(body, 3)), **sizes)
 
+    def _pick(self) -> Lines:
+        """Choose a component by the uniform `pick`, and note its posterior mean and variance."""
+        lines, places, _ = self._densities(["mean", "variance"], unused=False)
+        body = ["if remaining >= 0.0:", "    chosen, centre, spread = k, {mean}, {variance}"]
+        body += ["remaining -= record[0] * {density}"]
+        lines += ["remaining, chosen, centre, spread = pick * total, 0, 0.0, 0.0"]
+        return lines + self._loops([[line.format(**place) for line in body] for place in places], True)
+
     def one_row(self) -> str:
         lines, _, _ = self._densities(["mean"], unused=False)
         body = "\n".join(indented([*lines, "return mean * unit"]))
         mean = _ONE_ROW.format(name="mean_of_one", extra="", summary="One posterior mean.", body=body)
-        lines, places, _ = self._densities(["mean", "variance"], unused=False)
-        pick = ["if remaining >= 0.0:", "    drawn = {mean} * unit, {variance} * unit * unit"]
-        pick += ["remaining -= record[0] * {density}"]
-        lines += ["remaining, drawn = uniform * total, (0.0, 0.0)"]
-        lines += self._loops([[line.format(**place) for line in pick] for place in places], True)
+        lines = self._pick()
         summary = "The posterior mean and variance under one component, drawn with its probability."
-        body = "\n".join(indented([*lines, "return drawn"]))
+        body = "\n".join(indented([*lines, "return centre * unit, spread * unit * unit"]))
         return (
-            mean
-            + "\n"
-            + _ONE_ROW.format(name="draw_component", extra=", uniform", summary=summary, body=body)
+            mean + "\n" + _ONE_ROW.format(name="draw_component", extra=", pick", summary=summary, body=body)
         )
 
     def draw_effect(self) -> str:
@@ -257,12 +259,7 @@ class _Writer:
         lines, _, _ = self._densities([], unused=False)
         body = "\n".join(indented([*lines, "return log(total) + peak - log(unit)"]))
         text = _ONE_ROW.format(name="log_marginal_of_one", extra="", summary="One log marginal.", body=body)
-        lines, places, _ = self._densities(["mean", "variance"], unused=False)
-        pick = ["if remaining >= 0.0:", "    chosen, centre, spread = k, {mean}, {variance}"]
-        pick += ["remaining -= record[0] * {density}"]
-        lines += ["remaining, chosen, centre, spread = pick * total, 0, 0.0, 0.0"]
-        lines += self._loops([[line.format(**place) for line in pick] for place in places], True)
-        first = 0
+        lines, first = self._pick(), 0
         for number, group in enumerate(self.family.groups):
             last = first + len(group.members or ())
             if not group.component.is_normal:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,15 @@ class TrendFit(Stored):
         return f"<TrendFit of {len(self.fitted)} points, {state}: {len(self.knots)} knots>"
 
 
+class _Start(NamedTuple):
+    """Two settled chains. If one began as a random walk, their shared prior may blur the knots, so
+    `typical` keeps the other's."""
+
+    chains: list[Chain]
+    is_dense: bool = False  # whether both have a change at every point
+    typical: tuple[np.ndarray, np.ndarray] | None = None
+
+
 def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[float, float, np.ndarray]:
     """A random walk's step and noise, and the sizes of those of the chain's knots that are far beyond it."""
     (sizes, errors), jumps = sparse.evidence(), np.zeros(len(basis.columns))
@@ -85,11 +94,11 @@ def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[f
     return step, sigma, jumps
 
 
-def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> tuple[list[Chain], bool]:
-    """Two settled chains on a grid of our own, and whether both have a change at every point.
+def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Start:
+    """Two settled chains on a grid of our own.
 
-    That and a few knots are different explanations, between which EM would take too long to move.
-    So each gets a chain, and one that is clearly worse is replaced.
+    A few knots and a change at every point are different explanations, between which EM would take too
+    long to move. So each gets a chain, and one that is clearly worse is replaced.
     """
     basis = objective.design
     assert isinstance(basis, TrendBasis)
@@ -121,16 +130,17 @@ def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> tupl
     dense = settled(*walk)
     gain = dense.log_evidence() - sparse.log_evidence()
     if gain > _DENSE_FROM:
-        return [dense, settled(*walk)], True
+        return _Start([dense, settled(*walk)], is_dense=True)
     if gain < _SPARSE_UP_TO:
-        return [sparse, with_knots(grid_through(least), 50)], False
+        return _Start([sparse, with_knots(grid_through(least), 50)])
+    start = _Start([sparse, dense], typical=sparse.typical())
     sparse.prior = _nearest(dense.prior, sparse.prior)
-    return [sparse, dense], False
+    return start
 
 
-def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> list[Chain]:
+def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> _Start:
     """Two settled chains under the caller's prior."""
-    chains, is_dense = _guides(objective, degree, rng)
+    chains, is_dense, _ = start = _guides(objective, degree, rng)
     basis, sigma = objective.design, chains[0].sigma
     # Our own grid finds the knots for a prior whose start may be far off.
     for chain in chains:
@@ -149,7 +159,7 @@ def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Gene
             assert isinstance(prior, Ash)
             grid = chain.prior._fixed() / (sigma if prior.is_scaled else 1.0)
             chain.prior = prior._on_grid(grid)._replaced(_w=chain.prior._w)
-    return chains
+    return start
 
 
 def _nearest(prior: Prior, guide: Prior) -> Prior:
@@ -215,7 +225,10 @@ def fit_trend(
 
     with progress_bar("fit_trend", progress) as bar:
         objective = Objective(basis, bends, bar.update, null_weight)
-        chains, converged = _chains(objective, degree, prior, np.random.default_rng(seed)), False
+        (chains, _, typical), converged = (
+            _chains(objective, degree, prior, np.random.default_rng(seed)),
+            False,
+        )
         while not converged and (kept := chains[0].count) < max_sweeps:
             chains[0].compare_notes(chains[1])
             for chain in chains:
@@ -223,8 +236,10 @@ def fit_trend(
             fitted, sd, agree = _pooled(chains, basis.at_points(bends))
             converged = agree and chains[0].count >= _LEAST_KEPT
         candidates = []
-        for chain in chains:
-            coef, is_clear = chain.typical()
+        offers = [(chain, chain.typical()) for chain in chains]
+        if typical:
+            offers.append((chains[0], typical))
+        for chain, (coef, is_clear) in offers:
             at = objective.descend(objective.state(chain.prior, chain.sigma, coef), 20, theta_only=True)
             candidates.append((at, basis.columns[is_clear]))
     best, knots = max(candidates, key=lambda candidate: candidate[0].elbo)
