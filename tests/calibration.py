@@ -1,7 +1,7 @@
 """Simulations that count how often the shrinkage fits' claims are wrong.
 
 `test_shrinkage_calibration.py` runs them briefly. `python tests/calibration.py` runs them at length, in about
-five minutes, and prints the manual's tables.
+four minutes, and prints the manual's tables.
 """
 
 from collections import Counter
