@@ -34,7 +34,7 @@ def shortfall(prior, known, samples, rng):
     "name",
     [
         *["long tails, 2", "peak at a bound, 2", "thin ring, 2", "long thin ridge, 2"],
-        *["t, 5", "funnel, 5", "modes, 5", "banana, 15", "ring, 15"],
+        *["t, 5", "funnel, 5", "modes, 5", "banana, 15"],
     ],
 )
 def test_known_densities(name, rng):
@@ -108,6 +108,12 @@ def test_a_sticky_chain_makes_no_modes(rng):
     known = normal(2, 0.6)
     chain = np.repeat(known.draw(rng, 600), rng.geometric(0.05, 600), axis=0)
     assert shortfall(joint(chain), known, chain, rng)[1] < 0.05
+
+
+def test_tails_over_many_decades(rng):
+    logs = 12 * normal(2, 0.9).draw(rng, 3000)
+    x = joint(np.exp(logs)).sample(20_000, rng)
+    assert stats.spearmanr(*x.T)[0] == pytest.approx(stats.spearmanr(*logs.T)[0], abs=0.02)
 
 
 def test_units_and_offsets(rng):

@@ -52,6 +52,24 @@ def test_names_outrank_order(table):
     assert means("radius = Truncated(Empirical(t), low=1)", t=table) == pytest.approx([1.08], rel=0.02)
 
 
+def test_an_astropy_table(table):
+    astropy_table = pytest.importorskip("astropy.table")
+    given = astropy_table.QTable.from_pandas(table, units={"mass": "kg"})
+    assert means("radius, mass = Empirical(t)", t=given) == pytest.approx([1, 30], rel=0.02)
+    given["radius"] = astropy_table.MaskedColumn(given["radius"], mask=np.arange(500) == 7)
+    with pytest.raises(pj.PriorError, match="row 7 .* 'radius'"):
+        pj.compile("radius = Empirical(t)", {"t": given})
+
+
+def test_a_plate_reads_and_fits_once(table):
+    table.to_csv("post.csv")
+    few, many = (
+        pj.compile(f'radius[i], mass[i] = Empirical("post.csv") for i in range({n})') for n in (2, 50)
+    )
+    assert len(pickle.dumps(many)) < 1.01 * len(pickle.dumps(few))
+    assert many.transform(np.full(100, 0.5)) == pytest.approx([1, 30] * 50, rel=0.02)
+
+
 def test_order_serves_other_names_but_contradicts_none(table):
     assert means("m, radius = Empirical(t)", t=table) == pytest.approx([30, 1], rel=0.02)
     assert means("radius, m = Empirical(t, column=[1, 0])", t=table) == pytest.approx([1, 30], rel=0.02)
@@ -164,7 +182,7 @@ def test_getdist(weighted):
     for number, shift in [(1, 0), (2, 1)]:
         np.savetxt(f"run_{number}.txt", np.c_[w, a**2, a + shift, np.sin(99 * a), 3 * a])
     np.savetxt("run_other_1.txt", np.ones((5, 5)))
-    for root in "run", "run.paramnames", "run_*[0-9].txt".replace("*", ""):
+    for root in "run", "run.paramnames", "run_[0-9].txt":
         assert means(f'x = Empirical("{root}")') == pytest.approx([2.5, 0], abs=0.1)
     assert means('c = Empirical("run_1.txt")') == pytest.approx([6], abs=0.1)
     Path("a.pj").write_text('a = Empirical("run")')

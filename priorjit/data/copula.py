@@ -176,18 +176,30 @@ def _best_match(marginals: Sequence[Curve], mixture: Mixture, scales: Sequence[S
     return fits[np.argmax(scores - [0, 0, _WORTH_SLACK * len(marginals)])]
 
 
-def _distinct(values: np.ndarray, shares: np.ndarray, most: int) -> Points:
-    """At most `most` rows, in their order. Repeats are merged, so a chain that sticks makes no mode."""
+def _merged(values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A repeated row as one heavy sample, so that a chain that sticks makes no mode.
+
+    Where there are few different rows, they repeat because the values are coarse, and each still counts.
+    """
+    if len(np.unique(values[:, 0])) == len(values):
+        return values, shares
+    keys = np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel()
+    _, first, position = np.unique(keys, return_index=True, return_inverse=True)
+    if len(first) < _FEWEST_TO_HOLD_OUT:
+        return values, shares
+    order = np.argsort(first)  # the order of bytes depends on the units
+    return values[first[order]], np.bincount(position, shares)[order]
+
+
+def _thinned(values: np.ndarray, shares: np.ndarray, most: int) -> Points:
+    """At most `most` rows, in their order."""
     if len(values) > most:
         # Systematic resampling, shuffled, or a regular stride could meet only some of an ensemble's walkers.
         order = np.random.RandomState(0).permutation(len(values))  # the generator whose stream NumPy freezes
         picks = np.searchsorted(np.cumsum(shares[order]), (np.arange(most) + 0.5) / most)
         rows, counts = np.unique(order[picks], return_counts=True)
         values, shares = values[rows], counts / most
-    keys = np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel()
-    _, first, position = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)  # the order of bytes depends on the units
-    points = Points(values[first[order]].T, np.bincount(position, shares)[order])
+    points = Points(values.T, shares)
     return points.subset(points.shares > 1e-4 / len(points.shares))
 
 
@@ -295,7 +307,7 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
 def _fitted(
     values: np.ndarray, shares: np.ndarray, marginals: list[Curve]
 ) -> tuple[list[Group], dict[str, float]]:
-    points = _untied(_distinct(values, shares, _MOST_SEARCHED), marginals)
+    points = _untied(_thinned(values, shares, _MOST_SEARCHED), marginals)
     every_column = list(range(len(marginals)))
     if (is_held := _held_out(points)) is None:
         return [_searched(every_column, marginals, points, None)], {}
@@ -310,7 +322,7 @@ def _fitted(
     quality = _quality(groups, marginals, fitted, held)
 
     if len(values) > _MOST_SEARCHED:
-        points = _untied(_distinct(values, shares, _MOST_FITTED), marginals)
+        points = _untied(_thinned(values, shares, _MOST_FITTED), marginals)
     for number, (columns, scales, mixture, _) in enumerate(groups):
         mixture = mixtures.refined(_on(scales, points.of(columns)), mixture, 15)
         fit = _best_match([marginals[k] for k in columns], mixture, scales, points.of(columns))
@@ -318,11 +330,16 @@ def _fitted(
     return groups, quality
 
 
-def _check_rank(values: np.ndarray, shares: np.ndarray) -> None:
+def _check_rank(values: np.ndarray, shares: np.ndarray, marginals: Sequence[Curve]) -> None:
     if len(values) <= values.shape[1]:
         raise ValueError(f"`samples` needs more rows than columns, but its shape is {values.shape}")
-    scaled = (values / 2.0 ** np.frexp(np.abs(values).max(axis=0))[1]).T  # so that squares stay in range
-    factor = mixtures.triangular_factor(Points(scaled, shares))[1]
+    lower, middle, upper = np.transpose(
+        [marginal.quantile(np.array([0.25, 0.5, 0.75])) for marginal in marginals]
+    )
+    scaled = ((values - middle) / (upper - lower)).T
+    # Far samples count for less, or one alone would make any two long-tailed columns look collinear.
+    shares = shares / np.abs(scaled).max(axis=0).clip(1, 1e100) ** 2
+    factor = mixtures.triangular_factor(Points(scaled, shares / shares.sum()))[1]
     for column in np.flatnonzero(np.diag(factor) <= 1e-6 * np.linalg.norm(factor, axis=1))[:1]:
         raise ValueError(
             f"column {column} of `samples` is collinear with the columns before it (or `weights` leave too "
@@ -345,6 +362,7 @@ def fit_joint(
         if inside.sum() < 2:
             raise ValueError("fewer than 2 samples lie between `low` and `high` in every column")
         values, shares = checked_samples(values[inside], shares[inside])
+    values, shares = _merged(values, shares)
     marginals = []
     for k, x in enumerate(values.T):
         if periodic[k]:
@@ -352,7 +370,7 @@ def fit_joint(
             x[x < marginals[k].knots[0]] += high[k] - low[k]
         else:
             marginals.append(Curve(*sample_density(x, shares, None, low[k], high[k])))
-    _check_rank(values, shares)
+    _check_rank(values, shares, marginals)
     with np.errstate(all="ignore"):
         groups, quality = _fitted(values, shares, marginals)
     plain = [

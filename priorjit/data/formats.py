@@ -101,7 +101,7 @@ def _numbers(values: Any) -> np.ndarray:
     try:
         array = np.asanyarray(values)
         if array.dtype.kind in "biufO":
-            return np.array(np.ma.filled(np.ma.asarray(array, float), np.nan))
+            return np.where(np.ma.getmaskarray(array), np.nan, np.asarray(array, float))
     except (TypeError, ValueError):
         pass
     return np.array([""])
@@ -162,7 +162,7 @@ def open_table(path: Path, expected_names: Collection[str], expects_several: boo
 
 def named_columns(data: Any) -> list[tuple[str, np.ndarray]] | None:
     """The columns of a DataFrame, a dict, a structured array or an astropy table. None for anything else."""
-    if hasattr(data, "iloc"):
+    if hasattr(getattr(data, "index", None), "get_level_values"):
         # anesthetic keeps weights in the index, and a label under each name.
         index = [
             (name, data.index.get_level_values(name)) for name in data.index.names if name in _INDEX_NAMES
@@ -175,7 +175,8 @@ def named_columns(data: Any) -> list[tuple[str, np.ndarray]] | None:
     elif isinstance(data, Mapping):
         pairs = list(data.items())
     else:
-        pairs = [(name, data[name]) for name in getattr(getattr(data, "dtype", None), "names", None) or ()]
+        fields = getattr(getattr(data, "dtype", None), "names", None) or getattr(data, "columns", ())
+        pairs = [(name, data[name]) for name in fields if isinstance(name, str)]
     if not any(isinstance(name, str) for name, _ in pairs):
         return None
     return [(str(name), _numbers(values)) for name, values in pairs]

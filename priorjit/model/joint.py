@@ -22,6 +22,15 @@ class Parts(Table):
     fit: dict[str, Any]
 
 
+def _tables(call: Call, fit: dict[str, Any], group: dict[str, Any]) -> tuple[Value, ...]:
+    """The mixture's and then the warps'. The turns of a plate share them."""
+    if id(group) not in call.context.laws:
+        warps = [Table(layout.linear(knots, heights)) for knots, heights in group["warps"]]
+        tables = Parts(layout.normal_parts(*group["mixture"]), fit), *warps
+        call.context.laws[id(group)] = Law("Joint", tables, 0.0, 1.0)
+    return call.context.laws[id(group)].own
+
+
 def draws(
     call: Call, fit: dict[str, Any], low: np.ndarray, high: np.ndarray, periodic: np.ndarray
 ) -> list[Value]:
@@ -29,9 +38,10 @@ def draws(
     values: dict[int, Node] = {}
     most_earlier = max(len(group["columns"]) for group in fit["groups"]) - 1
     for group in fit["groups"]:
-        parts, latents = Parts(layout.normal_parts(*group["mixture"]), fit), list[Node]()
-        for place, (k, (knots, heights)) in enumerate(zip(group["columns"], group["warps"], strict=True)):
-            warp, cut = Table(layout.linear(knots, heights)), float(knots[0])
+        (parts, *warps), latents = _tables(call, fit, group), list[Node]()
+        for place, k in enumerate(group["columns"]):
+            warp, knots = warps[place], group["warps"][place][0]
+            cut = float(knots[0])
             ends = (float(low[k]), float(high[k])) if periodic[k] else (cut, float(knots[-1]))
             period = ends[1] - ends[0] if periodic[k] else 0.0
             earlier = latents + latents[-1:] * (most_earlier - place)  # padded, so that columns share a step

@@ -114,11 +114,12 @@ def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
         for name in ("weights", "log_weights")
         if isinstance(call.values[name], np.ndarray)
     }
+    column = _column_choice(call, "column")
     choice = files.Choice(
-        _column_choice(call, "column"),
+        column,
         "equal" if "weights" in arrays else _column_choice(call, "weights"),
         None if "log_weights" in arrays else _column_choice(call, "log_weights"),
-        call.targets,
+        call.targets if column is None else [],
         by_chain=bool(burn),
     )
     if isinstance(source, str | list):

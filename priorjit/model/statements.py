@@ -182,7 +182,7 @@ class Statements:
         statement, count = turn.statement, len(turn.elements)
         expression = statement.children[statement.kind == "definition"]
         if call := empirical_call(expression):
-            names = [*map(label, turn.elements)]
+            names = [element[0] if turn.scope else label(element) for element in turn.elements]
             is_hidden = statement.kind == "hidden"
             self._context.targets[id(call)] = self._names_of_hidden.get(names[0], []) if is_hidden else names
         values = [self._evaluator.value(expression, turn.scope)]

@@ -64,8 +64,7 @@ def quantiles_of_values(values: np.ndarray, through: np.ndarray, beyond: np.ndar
 def listed(values: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Distinct increasing values with positive masses that sum to 1."""
     below, above = tails_of(masses)
-    # A value that was scaled or shifted comes back with a rounding error.
-    slack = np.maximum(1e-9 * np.min(np.diff(values), initial=1.0), np.spacing(abs(values)))
+    slack = np.spacing(abs(values))
     with np.errstate(divide="ignore"):
         logs = np.log(np.minimum([np.r_[0, masses], below, above], 1))
     records = np.c_[np.r_[-np.inf, values + slack], logs.T]
