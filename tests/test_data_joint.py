@@ -83,6 +83,16 @@ def test_separate_modes_do_not_mix(rng):
     assert strays.mean() < 0.002
 
 
+@pytest.mark.parametrize("start", [0, 1860, 1940, 2020])
+def test_a_small_mode_that_a_chain_met_once(start, rng):
+    known = normal(2, 0.6)
+    samples = np.insert(known.draw(rng, 5000), start, rng.normal([30, -30], 0.1, (40, 2)), axis=0)
+    prior = joint(samples)
+    x = prior.sample(100_000, rng)
+    assert ((x[:, 0] > 20) & (x[:, 1] < -20)).mean() == pytest.approx(40 / 5040, rel=0.15)
+    assert shortfall(prior, known, samples, rng)[1] < 0.05
+
+
 def test_unrelated_curves(rng):
     known = beside((banana(2), 2), (ring(0.05), 2), (CASES["funnel, 2"], 2))
     order = [0, 2, 4, 5, 1, 3]
