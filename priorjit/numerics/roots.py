@@ -44,12 +44,18 @@ def past_ties(mass: Real) -> Real:
     return mass * (1.0 + TIE) - TINY
 
 
+@called
+def _out_of_line(compute: Function, operands: Real) -> Real:
+    """LLVM's time grows faster than the length of the function that it compiles."""
+    return compute(0.0, operands)
+
+
 @inlined
 def rarely(compute: Function, operands: Real, needed: Real, usual: Real) -> Real:
     """`usual`, but where `needed` the result of a formula that is too slow to run for every row."""
     result = widened(usual, needed, operands)
     if any_lane(needed):
-        result = where(needed, compute(0.0, operands), result)
+        result = where(needed, _out_of_line(compute, operands), result)
     return result
 
 
