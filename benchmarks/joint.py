@@ -28,7 +28,7 @@ def run():
             yield compare(
                 f"joint Empirical ({name} columns), logpdf, {x.size // prior.ndim:,} rows",
                 lambda prior=prior, x=x: prior.logpdf(x),
-                {"gaussian_kde": lambda kde=kde, x=x: np.log(kde.pdf(x.T))},  # quicker than its logpdf
+                {"gaussian_kde": lambda kde=kde, x=x: kde.pdf(x.T)},  # quicker than its logpdf
                 goal=100,
                 rounds=2,
             )
