@@ -51,6 +51,8 @@ def test_a_gradient_that_does_not_exist_is_an_error():
     with pytest.raises(ValueError, match="no derivative by `h`:"):
         prior.pullback([0.5, 0.5, 0.5], [0, 0, 1])
     assert prior.pullback([0.5, 0.5, 0.5], [1, 0, 0]) == pytest.approx([np.sqrt(2 * np.pi), 0, 0])
+    with pytest.raises(ValueError, match="no derivative by `c`"):
+        pj.compile("c = N(0, 1)\ny = sqrt(c * sin(c))").pullback([0.5], [0, 1])
     assert np.isnan(prior.pullback([0.3, 0.5, 0.5], [np.nan, 0, 0])[0])
 
 
@@ -158,6 +160,15 @@ def test_the_normal_space_has_no_end(z, deep_prior):
 @pytest.fixture(scope="module")
 def deep_prior():
     return pj.compile("\n".join(["t = U(1, 2)", *(f"x{k} = {law}" for k, law in enumerate(LOG_TAILS))]))
+
+
+def test_ordered_draws_from_a_tabulated_density():
+    prior = pj.compile("x = Ordered(FromPdf(v -> v^0.8 * exp(-v), 0, inf), 2)")
+    first = prior.from_normal([50, 0])[0]
+    assert 2 * float(mp.log(mp.gammainc(1.8, first, regularized=True))) == pytest.approx(
+        special.log_ndtr(-50)
+    )
+    assert prior.compiled.program("normal_pullback").inputs == 2
 
 
 def test_ordered_draws_and_counts_far_out():

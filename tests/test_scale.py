@@ -54,6 +54,15 @@ def test_a_narrow_peak_with_no_formula_for_its_place(peak, parent):
     assert near.any(axis=0).all() and 0.4 < near.any(axis=1).mean() < 0.8
 
 
+@pytest.mark.parametrize("term", ["cosh(v) - 1.9709", "abs(abs(v) - 3) - 1", "((v^2 - 9)^2 - 4) / 30"])
+def test_every_root_of_a_term_is_a_peak(term):
+    prior = pj.compile(f"x = FromPdf(v -> 1 + 1e7 * exp(-0.5 * (({term}) / 1e-7)^2), low=-10, high=11)")
+    assert prior.inverse([0.1])[0] - prior.inverse([-10])[0] == pytest.approx(
+        1 - prior.inverse([-0.1])[0] - np.exp(prior.logpdf([0])), rel=1e-6
+    )
+    assert prior.logpdf([0]) < -np.log(23)
+
+
 def test_a_jump_with_no_formula_for_its_place():
     prior = pj.compile("mu = U(1, 3)\nx = FromPdf(v -> where(v + v^3 < mu, 3, 1), 0, 2)")
     assert prior.logpdf([2, 0.5]) == pytest.approx(np.log(3 / 4 / 2), abs=1e-9)

@@ -89,6 +89,12 @@ def pulled_back(expr: Expr, symbol: Expr, adjoint: Expr) -> Expr:
         condition, chosen, other = expr.args
         branches = (chosen, fn.where(condition, adjoint, 0)), (other, fn.where(condition, 0, adjoint))
         return sp.Add(*(pulled_back(branch, symbol, share) for branch, share in branches))
-    join = fn.times if _has_turning_point(expr) else fn.chain
-    paths = _paths(expr, symbol)
-    return sp.Add(*(pulled_back(part, symbol, functools.reduce(join, f, adjoint)) for part, f in paths))
+    paths, total = list(_paths(expr, symbol)), sp.S.Zero
+    for part, factors in paths:
+        passed, unforgiving = (functools.reduce(join, factors, adjoint) for join in (fn.chain, fn.times))
+        if _has_turning_point(expr):
+            passed = unforgiving
+        elif expr.is_Mul and len(paths) > 1:  # as x sin(x) has one, where both factors are 0
+            passed = fn.where(sp.Eq(part, 0), unforgiving, passed)
+        total += pulled_back(part, symbol, passed)
+    return total

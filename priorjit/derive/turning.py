@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 
 import sympy as sp
@@ -15,6 +14,7 @@ from priorjit.derive.functions import Expr
 from priorjit.derive.inversion import solutions
 
 _WAVES = sp.sin | sp.cos | sp.tan
+_MANY_TO_ONE = sp.sin, sp.cos, sp.tan, sp.cosh, fn.where  # `solutions` follows only one branch of these
 _STEPS = fn.floor | fn.ceil
 
 
@@ -44,12 +44,12 @@ def _roots(term: Expr, v: Expr) -> list[Expr] | None:
     """None if SymPy cannot give them all."""
     if _is_line(term, v):
         return [-term.subs(v, 0) / term.diff(v)] if term.diff(v) != 0 else []
-    if any(wave.has(v) for wave in term.atoms(sp.sin, sp.cos, sp.tan)):
+    folds = [part for part in term.atoms(fn.absolute) if part.has(v)]
+    if len(folds) > 1 or any(part.has(v) for part in term.atoms(*_MANY_TO_ONE)):
         return None
+    mirrored = [term.xreplace({fold: -fold.args[0]}) for fold in folds]
     with contextlib.suppress(TypeError, ValueError):  # SymPy refuses to compare what is not real
-        if found := list(itertools.islice(solutions(term, v, sp.S.Zero), 2)):
-            unsigned = term.replace(fn.absolute, lambda y: -y if y.has(v) else fn.absolute(y))
-            found += itertools.islice(solutions(unsigned, v, sp.S.Zero), 2)
+        if found := [root for form in (term, *mirrored) for root in solutions(form, v, sp.S.Zero)]:
             return [root for root in found if _may_be_real(root)]
     return [] if term.is_positive or term.is_negative else None
 

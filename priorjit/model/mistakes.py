@@ -9,6 +9,7 @@ from priorjit.language.errors import PriorError, Span
 from priorjit.language.syntax import Tree
 from priorjit.model.graph import Node, Value, ancestors
 from priorjit.model.laws import Law
+from priorjit.model.operations import FUNCTIONS
 
 _ROUNDED_ANGLE = 1e-3  # as when 2 pi is typed 6.283
 
@@ -36,16 +37,21 @@ def refuse_draws_in_point_masses(points: Iterable[tuple[Node, Span]], columns: S
             )
 
 
+def _sampled(value: Value) -> float:
+    """The value at one arbitrary point of the prior, or NaN."""
+    if isinstance(value, Node) and value.operation in ("min", "max"):
+        return float(FUNCTIONS[value.operation](*map(_sampled, value.operands)))
+    return value.witness if isinstance(value, Node) else value
+
+
 def _is_same(one: Value, other: Value) -> bool:
-    if isinstance(one, Node) or isinstance(other, Node):
-        return one is other
-    return abs(one - other) < _ROUNDED_ANGLE
+    return one is other or abs(_sampled(one) - _sampled(other)) < _ROUNDED_ANGLE
 
 
 def _circles(law: Law) -> Iterator[Law]:
-    """The parts that go once around."""
-    is_constant = not isinstance(law.low, Node) and not isinstance(law.high, Node)
-    if law.name.startswith("VonMises") or (is_constant and _is_same(law.high - law.low, math.tau)):
+    """The parts that go once around, in radians or in degrees."""
+    width = _sampled(law.high) - _sampled(law.low)
+    if law.name.startswith("VonMises") or _is_same(width, math.tau) or _is_same(width, 360.0):
         yield law
     for part in law.inner:
         yield from _circles(part)

@@ -129,7 +129,7 @@ def _widest_within(*kinds: types.Type) -> types.Type:
     )
 
 
-@primitive(lambda x, *company: x, _widest_within)
+@primitive(lambda x, *company: np.asarray(x, float)[()], _widest_within)  # a Python float raises on 0 / 0
 def widened(x: Real, *company: Real) -> Real:
     """x in every lane, if any of its company has lanes. A loop that starts so compiles once, not twice."""
     return x
