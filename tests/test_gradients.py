@@ -120,6 +120,17 @@ def test_a_discrete_column_has_no_gradient():
     assert pj.compile("k = Poisson(3)\nx = N(k, 1)").grad_logpdf([2, 3]).tolist() == [0, -1]
 
 
+def test_cut_counts_have_gradients_by_their_parents():
+    prior = pj.compile(
+        "m = U(1, 900)\np = U(0, 1)\nj = Truncated(Poisson(m), 400, 420)\nk = Truncated(Binomial(900, p), low=450)"
+    )
+    j, k = np.arange(400, 421), np.arange(450, 901)
+    mean_j = np.average(j, weights=stats.poisson(430).pmf(j))
+    mean_k = np.average(k, weights=stats.binom(900, 0.48).pmf(k))
+    expected = [(405 - mean_j) / 430, (452 - mean_k) / 0.48 / 0.52, 0, 0]
+    assert prior.grad_logpdf([430, 0.48, 405, 452]) == pytest.approx(expected)
+
+
 def test_a_named_gradient():
     prior = pj.compile("a = U(0, 1)\nb = U(0, 10)")
     assert prior.pullback([0.5, 0.5], pd.Series({"b": 1.0, "a": 0.0})) == pytest.approx([0, 10])

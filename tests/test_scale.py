@@ -63,6 +63,13 @@ def test_every_root_of_a_term_is_a_peak(term):
     assert prior.logpdf([0]) < -np.log(23)
 
 
+def test_a_dependent_comb_in_one_formula():
+    prior = pj.compile(
+        "P = U(1, 2)\nx = FromPdf(v -> 1 + sum(1e5 * exp(-((v - n*P) / 1e-5)^2) for n in range(1, 21)), 0, 50)"
+    )
+    assert prior.logpdf([1.5, 0.1]) == pytest.approx(-np.log(50 + 20 * np.sqrt(np.pi)), abs=1e-7)
+
+
 def test_a_jump_with_no_formula_for_its_place():
     prior = pj.compile("mu = U(1, 3)\nx = FromPdf(v -> where(v + v^3 < mu, 3, 1), 0, 2)")
     assert prior.logpdf([2, 0.5]) == pytest.approx(np.log(3 / 4 / 2), abs=1e-9)

@@ -17,12 +17,10 @@ from priorjit.derive.trees import Expr, free_symbols, remembered, substituted
 
 
 @remembered
-def _partials(function: Any, numbers: tuple[Expr | None, ...]) -> tuple[list[Expr], list[Expr]]:
-    """SymPy's derivatives of one operation, on stand-ins for the operands that are not numbers."""
+def _partial(function: Any, numbers: tuple[Expr | None, ...], position: int) -> tuple[list[Expr], Expr]:
+    """SymPy's derivative of one operation, on stand-ins for the operands that are not numbers."""
     operands = [sp.Dummy(real=True) if number is None else number for number in numbers]
-    local = function(*operands)
-    slopes = [local.diff(operand) if operand.is_Dummy else sp.S.Zero for operand in operands]
-    return operands, [fn.without_cancellation(slope) for slope in slopes]
+    return operands, fn.without_cancellation(function(*operands).diff(operands[position]))
 
 
 def _is_divisor(expr: Expr) -> bool:
@@ -36,9 +34,8 @@ def _paths(expr: Expr, symbol: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
         relative = sp.log(base**expr.exp).diff(base)
         yield expr.base, [fn.grouped(expr), relative.xreplace({base: expr.base})]
         return
-    stand_ins, slopes = _partials(expr.func, tuple(part if part.is_Number else None for part in expr.args))
-    operands = dict(zip(stand_ins, expr.args, strict=True))
-    for part, slope in zip(expr.args, slopes, strict=True):
+    numbers = tuple(part if part.is_Number else None for part in expr.args)
+    for position, part in enumerate(expr.args):
         if symbol not in free_symbols(part):
             continue
         if expr.is_Mul and _is_divisor(part):
@@ -46,6 +43,8 @@ def _paths(expr: Expr, symbol: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
             ((base, (_, relative)),) = _paths(part, symbol)
             yield base, [fn.grouped(expr), relative]
         else:
+            stand_ins, slope = _partial(expr.func, numbers, position)
+            operands = dict(zip(stand_ins, expr.args, strict=True))
             factors = sp.Mul.make_args(slope) if expr.is_Pow and not expr.exp.is_Number else [slope]
             yield part, [substituted(factor, operands) for factor in factors]
 

@@ -29,6 +29,20 @@ class Defined(sp.Function):
         return slope.xreplace(dict(zip(stand_ins, self.args, strict=True)))
 
 
+def _in_one_exponential(product: Expr, exponent: Expr) -> Expr:
+    """product * exp(exponent), with all factors that could overflow inside the exponential."""
+    if product.has(where):
+        choice = next(part for part in sp.preorder_traversal(product) if isinstance(part, where))
+        return choice.changed(lambda branch: _in_one_exponential(product.subs(choice, branch), exponent))
+    product = product.replace(sp.gamma, lambda a: sp.exp(sp.loggamma(a)))
+    product = product.replace(sp.beta, lambda a, b: sp.exp(log_beta(a, b)))
+    product = product.replace(
+        lambda part: part.is_Pow and not part.exp.is_Number,
+        lambda part: sp.exp(times(part.exp, sp.log(part.base))),
+    )
+    return sp.powsimp(product * sp.exp(exponent))
+
+
 @functools.cache
 def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
     stand_ins = [sp.Dummy(real=True) for _ in range(count)]
@@ -40,7 +54,7 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
         return stand_ins, -sp.powsimp(mirrored).subs(by, -by)
     if isinstance(meaning, sp.log) and meaning.args[0].has(sp.Function):
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
-        return stand_ins, sp.powsimp(meaning.args[0].diff(by) * sp.exp(-itself))
+        return stand_ins, _in_one_exponential(meaning.args[0].diff(by), -itself)
     slope = meaning.diff(by)
     if slope.has(sp.besseli):
         return stand_ins, sp.expand(slope.replace(sp.besseli, lambda n, x: (i0e, i1e)[n](x) * sp.exp(x)))

@@ -117,7 +117,7 @@ def next_point(after: Expr, points: Expr) -> Expr:
     following = sp.oo
     scans, listed = sp.sift(points, lambda point: isinstance(point, sign_changes), binary=True)
     for point in listed:
-        following = fn.where((point > after) & (point < following), point, following)
+        following = fn.minimum(fn.where(point > after, point, sp.oo), following)
     for _, signs, limits, _ in (scan.args for scan in scans):
         following = next_change(signs, after, fn.minimum(following, limits[1]), limits)
     return following
