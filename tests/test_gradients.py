@@ -122,7 +122,8 @@ def test_a_discrete_column_has_no_gradient():
 
 def test_cut_counts_have_gradients_by_their_parents():
     prior = pj.compile(
-        "m = U(1, 900)\np = U(0, 1)\nj = Truncated(Poisson(m), 400, 420)\nk = Truncated(Binomial(900, p), low=450)"
+        "m = U(1, 900)\np = U(0, 1)\n"
+        "j = Truncated(Poisson(m), 400, 420)\nk = Truncated(Binomial(900, p), low=450)"
     )
     j, k = np.arange(400, 421), np.arange(450, 901)
     mean_j = np.average(j, weights=stats.poisson(430).pmf(j))

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas
 import pytest
+import scipy.special
 import sympy
 from scipy import special
 
@@ -209,3 +210,9 @@ def test_a_table_is_matched_by_name_as_in_text():
 def test_an_unnamed_draw_is_no_point_mass(parts):
     with pytest.raises(pj.PriorError, match="holds a new draw"):
         pj.compile({"m": pj.Mixture(parts())})
+
+
+def test_a_grid_between_draws():
+    a, b = pj.U(0, 2), pj.U(4, 6)
+    prior = pj.compile({"a": a, "b": b, "grid": np.linspace(a, b, 3), "p": scipy.special.expit(a - 1)})
+    assert prior.transform([0.5, 0.5]).tolist() == [1, 5, 1, 3, 5, 0.5]

@@ -65,7 +65,8 @@ def test_every_root_of_a_term_is_a_peak(term):
 
 def test_a_dependent_comb_in_one_formula():
     prior = pj.compile(
-        "P = U(1, 2)\nx = FromPdf(v -> 1 + sum(1e5 * exp(-((v - n*P) / 1e-5)^2) for n in range(1, 21)), 0, 50)"
+        "P = U(1, 2)\n"
+        "x = FromPdf(v -> 1 + sum(1e5 * exp(-((v - n*P) / 1e-5)^2) for n in range(1, 21)), 0, 50)"
     )
     assert prior.logpdf([1.5, 0.1]) == pytest.approx(-np.log(50 + 20 * np.sqrt(np.pi)), abs=1e-7)
 

@@ -28,6 +28,9 @@ DATA = {
     "mag": 20 * units.ABmag,
     "dex": 4 * units.dex(units.cm / units.s**2),
     "per_kpc": 1000,
+    "half": 0.5 * units.one,
+    "percent": 5 * units.percent,
+    "mmag": 10 * units.mmag,
 }
 
 
@@ -35,6 +38,8 @@ DATA = {
     "text",
     [
         "d = N(kpc, pc)",
+        "f = N(half, percent)",
+        "m = N(mag, mmag)",
         "d = N(kpc, tenth) + pc",
         "d = N(kpc, 0.01 * pc)",
         "d = Truncated(N(kpc, tenth), high=pc)",
@@ -85,6 +90,7 @@ def test_degrees_are_refused_where_radians_are_meant(text):
         "d = N(kpc, tenth)\nr = N(d / kpc * pc, pc)",
         "d = N(kpc, tenth)\nr = N(where(d > kpc, pc, 2 * pc), pc)",
         "v = N(hubble * mpc, speed)",
+        "a = N(deg, 2 * mas / 3.6e6)\nx = half * sin(10 * a * pi / 180)",
         "spin = N(kpc, tenth) * speed",
         "a = U(0, deg)\nx = sin(a * pi / 180) + cos(a * pi / 360)",
         "a = N(deg, 1)\nb = Sine(0, rad)\nx = kpc * sin(b)",

@@ -40,7 +40,7 @@ class Unit(NamedTuple):
 
     def __str__(self) -> str:
         ordered = sorted(self.names, key=lambda pair: (-pair[1], pair[0]))
-        return " ".join(name if power == 1 else f"{name}^{power:g}" for name, power in ordered)
+        return " ".join(name if power == 1 else f"{name}^{power:g}" for name, power in ordered) or "1"
 
     def times(self, other: Unit) -> Unit:
         names, dimensions = _summed(self.names, other.names), _summed(self.dimensions, other.dimensions)
@@ -54,8 +54,11 @@ class Unit(NamedTuple):
         return self.dimensions == other.dimensions
 
     def agrees(self, other: Unit) -> bool:
-        is_converted = math.isclose(self.size * other.factor, other.size * self.factor, rel_tol=1e-4)
-        return not self.is_like(other) or math.isclose(self.size, other.size) or is_converted
+        if not self.is_like(other) or math.isclose(self.size, other.size):
+            return True
+        # A conversion by hand may come with a factor of its own, as in 2 * arcsec / 3600.
+        needed, given = self.size / other.size, self.factor / other.factor if other.factor else math.inf
+        return 0 < given < math.inf and abs(math.log(given / needed)) < 0.3 * abs(math.log(needed))
 
 
 _RADIAN = Unit(frozenset([("rad", 1.0)]), frozenset([("rad", 1.0)]), 1.0)
@@ -93,7 +96,9 @@ def _units_of(value: Any) -> Iterator[Unit]:
     if isinstance(value, list | tuple):
         for item in value:
             yield from _units_of(item) if not isinstance(item, int | float) else ()
-    elif has_unit(value) and str(value.unit):
+    elif has_unit(value):
+        if hasattr(value.unit, "function_unit"):
+            yield from _units_of(1 * value.unit.function_unit)  # so that ABmag meets mmag
         # A magnitude or a dex is of the kind that it measures, and an unrecognised unit of its own.
         plain = getattr(value.unit, "physical_unit", value.unit)
         base = plain.decompose() if plain.is_equivalent(plain) and hasattr(plain, "bases") else None
@@ -156,9 +161,9 @@ def _mixed(tree: Tree, one: Unit, other: Unit) -> PriorError:
 
 def _require_radians(tree: Tree, units: Iterable[Unit]) -> None:
     for unit in units:
-        # An angle that was converted by hand may also have been halved or doubled.
-        multiples = [unit._replace(factor=unit.factor * k / 4) for k in (1, 2, 4, 8, 16)]
-        if not any(multiple.agrees(_RADIAN) for multiple in multiples):
+        twelfths = 12 * unit.factor / unit.size  # an angle that was converted by hand may be a harmonic
+        is_harmonic = 1 <= twelfths + 0.5 < 1200 and math.isclose(twelfths, round(twelfths), rel_tol=1e-4)
+        if not (is_harmonic or unit.agrees(_RADIAN)):
             problem = f"{tree.value} takes radians, but this angle is in {unit}, and units are not converted."
             raise PriorError(
                 problem, tree.span, 'give it as quantity.to("rad"), or multiply degrees by pi / 180.'

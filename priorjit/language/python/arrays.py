@@ -46,6 +46,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "square": lambda x: elementwise("pow", x, 2),
     "reciprocal": lambda x: elementwise("div", 1, x),
     "exp2": lambda x: elementwise("pow", 2, x),
+    "expit": lambda x: 1 / (1 + elementwise("exp", elementwise("neg", x))),
     "conjugate": lambda x: x,
     "clip": _clip,
     "logaddexp": _logaddexp,
@@ -103,9 +104,15 @@ def choose(index: Any, choices: Any) -> Any:
     return broadcast(pick, [index, *choices])
 
 
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    shares = np.linspace(0, 1, num, endpoint=endpoint)
+    return start * (1 - shares) + stop * shares
+
+
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: functools.partial(elementwise, "where"),
     np.choose: choose,
+    np.linspace: _linspace,
     np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: _clip(
         a, min if a_min is None else a_min, max if a_max is None else a_max
     ),
