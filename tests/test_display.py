@@ -97,6 +97,15 @@ def test_layouts_draw_with_any_label(mixed):
         figure.savefig(io.BytesIO())
 
 
+def test_an_axis_offset_keeps_every_digit():
+    figure = pj.compile("t = U(1126259462.413, 1126259462.417)").plot(kind="marginals", n=1000)
+    figure.canvas.draw()
+    axis = figure.axes[0].xaxis
+    unit, offset = axis.get_offset_text().get_text().replace("\u2212", "-").split("+")
+    shown = [float(offset) + float(unit or 1) * float(tick.get_text()) for tick in axis.get_ticklabels()]
+    assert shown == pytest.approx(axis.get_ticklocs(), abs=1e-5, rel=0)
+
+
 def test_constraints_shape_the_plot(constrained):
     axes = constrained.plot().axes
     heights, edges, _ = axes[2].patches[0].get_data()

@@ -17,6 +17,14 @@ _LEAST_ATOM = 0.004  # the probability from which a repeated value is a point ma
 _SKEWED = 4.2  # an exponential has 3.6, and a log-uniform over two decades 6
 
 
+class _ExactOffset(ticker.ScalarFormatter):
+    """Matplotlib rounds an axis's offset to ten digits, which drops the fraction of a GPS second."""
+
+    def format_data(self, value: float) -> str:
+        digits = np.format_float_scientific(value, precision=14, trim="-", exp_digits=1)
+        return self.fix_minus(digits.replace("e+", "e").removesuffix("e0"))
+
+
 def as_text(text: str) -> str:
     """Mathtext stays if Matplotlib can set it. Otherwise the dollars are shown, since drawing would fail."""
     text = "".join(c if c.isprintable() else " " for c in text)
@@ -120,6 +128,7 @@ class Panel:
             axis.set_major_locator(
                 ticker.MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10], integer=self._is_whole)
             )
+            axis.set_major_formatter(_ExactOffset(useMathText=False, usetex=False))
             axis.get_major_formatter().set_powerlimits((-3, 5))
         elif self.scale == "log":
             axis.set_major_locator(ticker.LogLocator(numticks=ticks + 1))
