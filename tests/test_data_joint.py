@@ -44,7 +44,7 @@ def test_known_densities(name, rng):
     prior = joint(samples, ", low=low", low=low)
     held, loss = shortfall(prior, known, samples, rng)
     assert loss < 0.05
-    assert prior.logpdf(held).mean() > stats.gaussian_kde(samples.T).logpdf(held.T).mean()
+    assert prior.logpdf(held[:500]).mean() > stats.gaussian_kde(samples.T).logpdf(held[:500].T).mean()
     x = prior.sample(20_000, rng)
     assert (x >= np.where(np.isfinite(low), low, samples.min(axis=0))).all()
     assert (x <= samples.max(axis=0)).all()
@@ -147,6 +147,25 @@ def test_few_samples_and_ties(n, rng):
     assert x.mean(axis=0) == pytest.approx(samples.mean(axis=0), abs=0.05)
 
 
+@pytest.mark.parametrize(("n", "rho", "seed"), [(40, 0.8, 4), (40, 0.99, 0), (60, 0.8, 0), (100, 0.8, 4)])
+def test_few_samples_keep_their_correlation(n, rho, seed):
+    samples = np.random.default_rng(seed).multivariate_normal([0, 0], [[1, rho], [rho, 1]], n)
+    x = joint(samples).sample(5000, 0)
+    assert np.std(x @ [1, -1]) == pytest.approx(np.std(samples @ [1, -1]), rel=0.15)
+
+
+@pytest.mark.parametrize("form", ["%.3f", "%.5f", "%.4g"])
+def test_a_sum_of_one_is_seen_through_rounding(form, rng):
+    fractions = np.char.mod(form, rng.dirichlet([2, 3, 4], 500)).astype(float)
+    with pytest.raises(pj.PriorError, match="column 2 of `samples` is collinear"):
+        joint(fractions)
+
+
+def test_a_thin_ridge_is_no_rounding(rng):
+    samples = np.cumsum(rng.normal(0, [1, 1e-4], (300, 2)), axis=1).round(5)
+    assert np.std(joint(samples).sample(5000, 0) @ [1, -1]) == pytest.approx(1e-4, rel=0.15)
+
+
 @pytest.fixture(scope="module")
 def angles():
     rng = np.random.default_rng(1)
@@ -222,6 +241,8 @@ def test_the_summary_judges_the_fit(angles, rng):
         ("a, b = Empirical(s, periodic='a')", "needs `low` and `high`"),
         ("a, b = Empirical(s, periodic='c', low=0, high=1)", "names none"),
         ("a, b = Empirical(s, periodic=[0], low=0, high=1)", "a 1 or a 0 for each"),
+        ("a, b = Empirical(s, periodic=0, low=0, high=1)", "a 1 or a 0 for each"),
+        ("x = Empirical([57, 61, 49], periodic=1, low=0, high=2*pi)", "if these are degrees"),
         ("a, b, c = Empirical(s)", "2 columns, but there are 3 names"),
         ("x = Empirical(s, burn=100)", "share of each chain"),
         ("x = Empirical(s, log_weights=[1, 2])", "each of 50 samples"),

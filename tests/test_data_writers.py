@@ -52,6 +52,29 @@ def test_names_outrank_order(table):
     assert means("radius = Truncated(Empirical(t), low=1)", t=table) == pytest.approx([1.08], rel=0.02)
 
 
+def test_an_index_holds_no_samples(table):
+    table.index = pandas.MultiIndex.from_product([["one", "two"], range(250)], names=["chain", "draw"])
+    assert means("x = Empirical(t)", t=table) == pytest.approx([30, 1], rel=0.02)
+    assert means({"x": pj.Empirical(table["mass"])}) == pytest.approx([30], rel=0.02)
+    steps = pandas.Series(np.tile(np.arange(250.0), 2), table.index)
+    assert draws("x = Empirical(t, burn=0.4)", t=steps).min() == pytest.approx(100, abs=1)
+    table.index = pandas.Index(1.0 * (table["mass"] > 30), name="Weight")
+    assert draws("mass = Empirical(t)", t=table).min() > 30
+    assert means("x = Empirical(t, weights='equal')", t=table) == pytest.approx([30, 1], rel=0.02)
+
+
+def test_weights_beside_their_logs_are_no_samples(weighted):
+    columns = {"a": weighted[0], "weight": weighted[1], "logwt": np.log(weighted[1])}
+    assert means("x = Empirical(t, log_weights='logwt')", t=columns) == pytest.approx([2], abs=0.05)
+
+
+@pytest.mark.parametrize("names", [["b[10]", "b[2]"], ["b.10", "b.2"], ["b.1.1", "b.2.1"]])
+def test_the_elements_of_a_name(names, table):
+    columns = {"lp__": -table["mass"], names[0]: table["mass"], names[1]: table["radius"]}
+    expected = [30, 1] if names[0] == "b.1.1" else [1, 30]
+    assert means("b = Empirical(t)", t=columns) == pytest.approx(expected, rel=0.02)
+
+
 def test_an_astropy_table(table):
     astropy_table = pytest.importorskip("astropy.table")
     given = astropy_table.QTable.from_pandas(table, units={"mass": "kg"})

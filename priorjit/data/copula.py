@@ -33,6 +33,7 @@ from priorjit.data.warps import (
 
 _MOST_SEARCHED, _MOST_FITTED = 10_000, 40_000  # samples that choose the parts, and that then adjust them
 _DRAWS_COMPARED = 2000
+_MOST_DIGITS = 11  # beyond these, floats cannot show whether a value was rounded
 _WORTH_SPLITTING = 0.02  # in nats, which independent groups must gain for the weak links that they drop
 _WORTH_A_PART = 5e-4  # in nats a dimension: of scales that do about as well, the simplest is kept
 
@@ -98,7 +99,7 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
     own, fitted = [marginals[k] for k in columns], fitted.of(columns)
     choices = [tuple(normal_scores(marginal, fitted.effective_size) for marginal in own)]
     held = held.of(columns) if held and len(columns) > 1 else None
-    if held:
+    if len(columns) > 1:
         choices += dict.fromkeys(zip(*map(plain_scales, own), strict=True))
     trials = []
     for scales in choices:
@@ -110,12 +111,9 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
             ]
             mixture = mixture._replace(weights=sizes @ masses / sizes.sum())
         trials.append(Group(columns, scales, mixture, best_match(own, mixture, scales, fitted)))
-    if held is None:
-        return trials[0]
     # Each size is validated by now. The fitted samples count too, since they alone may show a small mode.
-    logs = [
-        [mean_log(trial.fit.log_density(part.values), part) for part in (fitted, held)] for trial in trials
-    ]
+    parts = [fitted, held] if held else [fitted]
+    logs = [[mean_log(trial.fit.log_density(part.values), part) for part in parts] for trial in trials]
     scores = np.mean(logs, axis=1)
     return trials[np.argmax(scores - [_WORTH_A_PART * trial.mixture.means.size for trial in trials])]
 
@@ -146,6 +144,16 @@ def _fitted(
     return groups, quality
 
 
+def _rounding_steps(x: np.ndarray) -> np.ndarray:
+    """The last place of each value, if all were written to a few decimals or significant digits. Else 0."""
+    decades = 10 ** np.floor(np.log10(np.abs(x).clip(min=1e-30 * np.abs(x).max())))
+    for digits in range(1, _MOST_DIGITS):
+        for steps in (np.full_like(x, decades.max()) / 10**digits, decades / 10**digits):
+            if (np.abs(x / steps - np.round(x / steps)) < 1e-4).all():
+                return steps
+    return np.zeros_like(x)
+
+
 def _check_rank(values: np.ndarray, shares: np.ndarray, marginals: Sequence[Curve]) -> None:
     if len(values) <= values.shape[1]:
         raise ValueError(f"`samples` needs more rows than columns, but its shape is {values.shape}")
@@ -156,10 +164,17 @@ def _check_rank(values: np.ndarray, shares: np.ndarray, marginals: Sequence[Curv
     # Far samples count for less, or one alone would make any two long-tailed columns look collinear.
     shares = shares / np.abs(scaled).max(axis=0).clip(1, 1e100) ** 2
     factor = mixtures.triangular_factor(Points(scaled, shares / shares.sum()))[1]
-    for column in np.flatnonzero(np.diag(factor) <= 1e-6 * np.linalg.norm(factor, axis=1))[:1]:
+    residuals, sds = np.diag(factor), np.linalg.norm(factor, axis=1)
+    collinear = residuals <= 1e-6 * sds
+    if not collinear.any() and (thin := residuals < 0.01 * sds).any():
+        # A text file's rounding hides an exact relation, such as a sum of 1, and draws would stray from it.
+        steps = np.array([_rounding_steps(x) for x in values.T]) / (upper - lower)[:, None]
+        noise = np.sqrt(steps**2 @ shares / shares.sum() / 12)
+        collinear = thin & (np.linalg.norm(np.linalg.inv(factor) * noise, axis=1) > 0.8)
+    for column in np.flatnonzero(collinear)[:1]:
         raise ValueError(
-            f"column {column} of `samples` is collinear with the columns before it (or `weights` leave too "
-            "few samples): leave it out, and declare it as a derived value"
+            f"column {column} of `samples` is collinear with the columns before it, to the digits given (or "
+            "`weights` leave too few samples): leave it out, and declare it as a derived value"
         )
 
 

@@ -93,7 +93,9 @@ def _chosen_columns(table: Table, choice: Choice) -> tuple[list[int], int | None
     weight_column = _weight_column(table, choice.weights, log_column, chosen)
     chain_column = _first_named(table, _CHAIN_NAMES) if choice.by_chain else None
     if choice.column is None and not chosen:
-        others = weight_column, log_column, chain_column
+        # Beside their logs, the same weights need not be read, but they are still no samples.
+        unread = _first_named(table, _WEIGHT_NAMES) if choice.weights is None and table.width > 1 else None
+        others = weight_column, log_column, chain_column, unread, *table.index_columns
         chosen = [index for index in table.parameters or _named_columns(table) if index not in others]
         _check_order(table, choice.declared, chosen)
     if not chosen:
@@ -232,8 +234,12 @@ def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
     if all(_matches(table, name) for name in declared):
         chosen = [_index(table, name, "the name") for name in declared]
         return chosen if len(set(chosen)) == len(chosen) else []
-    element = re.compile(re.escape(declared[0]) + r"(\.\d+|\[\d+\])")
-    return [k for k, name in enumerate(table.names or []) if len(declared) == 1 and element.fullmatch(name)]
+    if len(declared) > 1:
+        return []
+    element = re.compile(re.escape(declared[0]) + r"(?:[.\[](\d+)\]?|(?:\.\d+)+|\[[\d, ]+\])")
+    found = {k: match for k, name in enumerate(table.names or []) if (match := element.fullmatch(name))}
+    # Sorted as text, b[10] stands before b[2]. A matrix has no one order, so it keeps the table's.
+    return sorted(found, key=lambda k: int(found[k][1] or 0))
 
 
 def _check_order(table: Table, declared: Sequence[str], chosen: list[int]) -> None:

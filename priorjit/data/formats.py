@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.data.tables import ArrayTable, Table, TextTable, text_of
+from priorjit.data.tables import IN_INDEX, ArrayTable, Table, TextTable, text_of
 
 _CHAIN_NUMBER = r"(?:[_.]\d+)?"
 _SAVED_WARM_UP = re.compile(rb"^#\s*save_warmup\s*=\s*(1|true)", re.MULTILINE)
 _WARM_UP_ENDS = b"# Adaptation terminated"
 _LONGEST_PREAMBLE = 2**16  # bytes, before CmdStan's header
-_INDEX_NAMES = ("weight", "weights", "chain")
+_CHAIN_LEVEL = re.compile(r"chain|walker", re.IGNORECASE)
+_WEIGHT_LEVEL = re.compile(r".*weights?|(log|ln)_?wt?", re.IGNORECASE)
 
 
 def chain_files(path: Path) -> list[Path]:
@@ -160,13 +161,22 @@ def open_table(path: Path, expected_names: Collection[str], expects_several: boo
         raise ValueError(f"{path} is not a table: {error}") from None
 
 
+def _index_columns(index: Any) -> list[tuple[str, Any]]:
+    """The levels of a pandas index that hold weights, or that tell the chains apart."""
+    columns = []
+    for level, name in enumerate(map(str, index.names)):
+        if _WEIGHT_LEVEL.fullmatch(name):
+            columns.append((name + IN_INDEX, index.get_level_values(level)))
+        elif _CHAIN_LEVEL.fullmatch(name):
+            columns.append((name + IN_INDEX, index.get_level_values(level).factorize()[0]))
+    return columns
+
+
 def named_columns(data: Any) -> list[tuple[str, np.ndarray]] | None:
     """The columns of a DataFrame, a dict, a structured array or an astropy table. None for anything else."""
     if hasattr(getattr(data, "index", None), "get_level_values"):
         # anesthetic keeps weights in the index, and a label under each name.
-        index = [
-            (name, data.index.get_level_values(name)) for name in data.index.names if name in _INDEX_NAMES
-        ]
+        index = _index_columns(data.index)
         if data.ndim == 1:
             pairs = [("values", data.to_numpy()), *index] if index else []
         else:

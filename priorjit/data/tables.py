@@ -28,6 +28,7 @@ from priorjit.data.headers import (
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _COMMENT = re.compile(rb"#.*")
 _SPACES = [b"\t", "\xa0".encode()]
+IN_INDEX = " (index)"  # ends the name of a column that stood in a DataFrame's index
 
 
 class Table:
@@ -35,6 +36,7 @@ class Table:
     names: list[str] | None
     width: int
     parameters: list[int] | None = None  # the columns that were sampled, where the writer says
+    index_columns: Collection[int] = ()  # they label the rows, and are no samples
     temperature = 1.0
 
     def read(self, columns: Sequence[int], logs: Collection[int] = ()) -> np.ndarray:
@@ -61,7 +63,9 @@ def _are_sound(values: np.ndarray, columns: Sequence[int], logs: Collection[int]
 
 class ArrayTable(Table):
     def __init__(self, source: Path | str, names: list[str] | None, columns: Sequence[np.ndarray]) -> None:
-        self.source, self.names, self.width, self.columns = source, names, len(columns), columns
+        self.source, self.width, self.columns = source, len(columns), columns
+        self.names = names and [name.removesuffix(IN_INDEX) for name in names]
+        self.index_columns = [k for k, name in enumerate(names or []) if name.endswith(IN_INDEX)]
 
     def read(self, columns: Sequence[int], logs: Collection[int] = ()) -> np.ndarray:
         for column in columns:

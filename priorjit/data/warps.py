@@ -156,7 +156,10 @@ def best_match(marginals: Sequence[Curve], mixture: Mixture, scales: Sequence[Sc
         return exact
     loose = _matched(marginals, mixture, scales, _SLACK / math.sqrt(points.effective_size))
     # The samples moved a little with the warps, so the parts follow them.
-    latent = Points(exact.latent(points.values), points.shares)
+    # A sample on a warp's very end would count as one at the farthest normal score, and outweigh the rest.
+    edge = 0.5 / (points.effective_size + 1)
+    ends = np.array([marginal.quantile(np.array([edge, 1 - edge])) for marginal in marginals])
+    latent = Points(exact.latent(points.values.clip(ends[:, :1], ends[:, 1:])), points.shares)
     followed = _matched(marginals, mixtures.refined(latent, exact.mixture, 3), scales, 0)
     # An error in a marginal can also hand the edge of one mode to another, in places that no sample shows.
     latent_draws = loose.mixture.draws(_DRAWS_CHECKED, np.random.RandomState(0))

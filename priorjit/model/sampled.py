@@ -20,6 +20,7 @@ from priorjit.tables import layout
 OPTIONS = ("weights", "column", "bins", "low", "high")  # of Empirical, after its samples
 KEYWORDS = ("log_weights", "burn", "periodic")
 TAKE_TEXT = ("samples", "x", "column", "weights", "log_weights", "periodic")
+_MOST_TURNS = 2  # off a periodic column's circle, as a sum of three angles may be
 
 
 def _digest(*inputs: Any) -> str:
@@ -158,7 +159,7 @@ def _periodic(call: Call, count: int) -> np.ndarray:
     """Whether each column is periodic, from their names or a flag for each."""
     value = call.values["periodic"]
     if not isinstance(value, str | list):
-        flags = np.zeros(count) if value is None else np.full(count, value) if np.ndim(value) == 0 else value
+        flags = np.zeros(count) if value is None else np.atleast_1d(value)  # a lone number may mean an index
         if flags.shape != (count,) or flags.dtype == object or not np.isin(flags, (0, 1)).all():
             raise call.error("periodic", f"must be names, or a 1 or a 0 for each of {count} column(s).")
         return flags == 1
@@ -174,6 +175,17 @@ def _periodic(call: Call, count: int) -> np.ndarray:
             hint = "give a name that is declared here or is in `column=`, or else a 1 or a 0 for each column."
             raise call.error("periodic", f"has {name!r}, which names none of its columns.", hint)
     return np.isin(np.arange(count), [places[name] for name in listed])
+
+
+def _check_turns(call: Call, angles: np.ndarray, low: float, high: float) -> None:
+    """Wrapped, angles in another unit would pass for ones that are spread evenly round the circle."""
+    reach = _MOST_TURNS * (high - low)
+    for angle in angles[np.isfinite(angles) & ((angles < low - reach) | (angles > high + reach))][:1]:
+        raise call.error(
+            "periodic",
+            f"has a sample of {angle:g}, more than {_MOST_TURNS} turns outside [{low:g}, {high:g}].",
+            "if these are degrees, convert them or give high=360. Otherwise wrap the samples first.",
+        )
 
 
 def _one_column(
@@ -213,6 +225,8 @@ def empirical(call: Call) -> laws.Law | list[Value]:
         raise call.error(
             "periodic", "needs `low` and `high`, where the circle meets.", "write, say, low=0, high=2*pi."
         )
+    for k in np.flatnonzero(periodic):
+        _check_turns(call, samples.reshape(-1, count)[:, k], low[k], high[k])
     if count == 1:
         return _one_column(call, samples.ravel(), weights, float(low[0]), float(high[0]), periodic[0])
     if call.values["bins"] is not None:
