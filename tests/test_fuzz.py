@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import priorjit as pj
+from priorjit.functions.catalogue import CALLED
 from priorjit.model.distributions import DISTRIBUTIONS
-from priorjit.model.expressions import FUNCTION_NAMES
 
 SCALE, SEED = int(os.environ.get("PRIORJIT_TEST_DRAWS", 4)), int(os.environ.get("PRIORJIT_TEST_SEED", 0))
 VALID = [
@@ -29,7 +29,7 @@ VALID = [
 ]
 WORDS = [
     *DISTRIBUTIONS,
-    *FUNCTION_NAMES,
+    *CALLED,
     *"()[]{},=~+-*/^%<",
     *["->", "//", "==", "and", "or", "not", "for", "in", "require"],
 ]  # noqa: SIM905

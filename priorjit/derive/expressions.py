@@ -6,8 +6,7 @@ of an argument and a float is itself.
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
@@ -16,23 +15,7 @@ from sympy.logic.boolalg import Boolean
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
 from priorjit.derive.joint import latent
-
-_LOGIC = {"and": sp.And, "or": sp.Or, "not": sp.Not}
-_COMPARISONS = {"lt": sp.Lt, "le": sp.Le, "gt": sp.Gt, "ge": sp.Ge, "eq": sp.Eq, "ne": sp.Ne}
-_SPECIAL: dict[str, Callable[..., Expr]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "pow": operator.pow,
-    "neg": operator.neg,
-    "copy": lambda x: x,
-    "abs": fn.absolute,
-    "min": fn.minimum,
-    "max": fn.maximum,
-    "lgamma": sp.loggamma,
-    "latent": latent,
-}
+from priorjit.functions.catalogue import FUNCTIONS
 
 
 def condition(value: Expr) -> Expr:
@@ -44,12 +27,11 @@ def number(value: Expr) -> Expr:
 
 
 def applied(operation: str, *operands: Expr) -> Expr:
-    if operation in _LOGIC:
-        return _LOGIC[operation](*map(condition, operands))
-    if operation == "where":
-        return fn.where(condition(operands[0]), *map(number, operands[1:]))
-    function = _SPECIAL.get(operation) or _COMPARISONS.get(operation) or getattr(fn, operation, None)
-    return (function or getattr(sp, operation))(*map(number, operands))
+    if operation == "latent":  # a joint Empirical's own, which reads a table
+        return latent(*operands)
+    function = FUNCTIONS[operation]
+    conditions, numbers = operands[: function.conditions], operands[function.conditions :]
+    return function.form(fn.NAMESPACE, *map(condition, conditions), *map(number, numbers))
 
 
 def of_shape(shape: Any, arguments: Sequence[Expr], as_written: bool = False) -> Expr:

@@ -21,16 +21,6 @@ from priorjit.families.family import Family
 Formula = Callable[..., Expr]
 
 
-class _Functions:
-    """The `m` of a family's formulas."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(fn, name, None) or getattr(sp, name)
-
-
-FUNCTIONS = _Functions()
-
-
 def clipped(x: Expr, low: Expr, high: Expr) -> Expr:
     x = x if low == -sp.oo else fn.maximum(x, low)
     return x if high == sp.oo else fn.minimum(x, high)
@@ -212,9 +202,9 @@ def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None
     """The symbols x, side and the shapes; then the log tail, the log density and the quantile in them."""
     x, side = sp.Dummy("x", real=True), sp.Dummy("side", real=True)
     shapes = family.split([sp.Dummy(name, real=True) for name in family.arguments])[2]
-    cdf = family.cdf and family.cdf(FUNCTIONS, x, *shapes)
+    cdf = family.cdf and family.cdf(fn.NAMESPACE, x, *shapes)
     if family.density:
-        density = logarithm(family.density(FUNCTIONS, x, *shapes))
+        density = logarithm(family.density(fn.NAMESPACE, x, *shapes))
     else:
         density = log_size(sp.powsimp(cdf.diff(x), combine="exp"))  # type: ignore[union-attr]
     if cdf is None:
@@ -223,11 +213,11 @@ def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None
     if family.symmetric:
         survival, tail = cdf.xreplace({x: -x}), logarithm(cdf).xreplace({x: -side * x})
     else:
-        survival = family.survival(FUNCTIONS, x, *shapes) if family.survival else _complement(cdf, x)
+        survival = family.survival(fn.NAMESPACE, x, *shapes) if family.survival else _complement(cdf, x)
         log_of = log_size if cdf.is_rational_function(x) else logarithm
         tail = merged(side < 0, *(without_underflow(log_of(mass)) for mass in (cdf, survival)))
     if family.quantile or family.whole:
-        quantile = family.quantile and family.quantile(FUNCTIONS, P, Q, *shapes)
+        quantile = family.quantile and family.quantile(fn.NAMESPACE, P, Q, *shapes)
     else:
         example = family.split(family.example)[2]
         values = dict(zip(shapes, map(float, example), strict=True))
@@ -262,7 +252,7 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
         return lambda *values: substituted(expr, given | dict(zip(variables, map(sp.S, values), strict=True)))
 
     low, high = map(sp.S, family.support(*shapes))
-    centre, spread = map(sp.S, family.bulk(FUNCTIONS, *shapes))
+    centre, spread = map(sp.S, family.bulk(fn.NAMESPACE, *shapes))
     law = Formulas(low, high, formula(tail, x, side), centre=centre, spread=spread, whole=family.whole)
     law = replace(law, location=sp.S(location), scale=sp.S(scale))
     law = (

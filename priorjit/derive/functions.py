@@ -225,6 +225,16 @@ log_skew_tail = defined("log_skew_tail", _skew_tail)
 LOG_TAILS = (log_gamma_tail, log_beta_tail, log_skew_tail)  # the last argument of each is the side
 
 
+class _Namespace:
+    """The `m` of the formulas in the records of families and functions: this module, and then SymPy."""
+
+    def __getattr__(self, name: str) -> Any:
+        return globals().get(name) or getattr(sp, name)
+
+
+NAMESPACE = _Namespace()
+
+
 def spelled_out(expr: Expr) -> Expr:
     """The expression in SymPy's own functions, for reading and for evaluation by mpmath."""
     while expr.has(Defined):

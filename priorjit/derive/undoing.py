@@ -19,23 +19,22 @@ from priorjit.derive.formulas import clipped
 from priorjit.derive.functions import Expr
 from priorjit.derive.inversion import solutions
 from priorjit.derive.rule import VALUE, Rule, flat
+from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.numerics.elementary import TINY
 
 _ROUNDING = 2e-15  # relative, of one operation and its inverse
 _LAST_PLACE = 1 / 16  # of that
-_ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 
 
-def _inverse(
-    operation: str, position: int, y: Expr, offset: Expr, sign: Expr, others: Sequence[Expr]
+def inverse_of(
+    operation: str, position: int, kind: str, y: Expr, offset: Expr, sign: Expr, others: Sequence[Expr]
 ) -> Expr:
-    """The operand from the result, on the branch that `offset` and `sign` pick."""
+    """The operand from the result, on the `Branch` of this kind, offset and sign."""
     unknown = sp.Dummy(real=True)
-    if operation == "odd_pow":
+    if kind == "odd":
         return fn.sign(y) * fn.absolute(y) ** (1 / others[0])
     inverse = next(solutions(applied(operation, *others[:position], unknown, *others[position:]), unknown, y))
-    is_branched = operation in ("abs", "cosh", "sin", "cos", "tan") or (operation, position) == ("pow", 0)
-    return offset + sign * inverse if is_branched else inverse
+    return inverse if kind == "only" else offset + sign * inverse
 
 
 def _within(x: Expr, error: Expr, margin: Expr, low: Expr, high: Expr) -> Expr:
@@ -49,12 +48,12 @@ def _is_near(x: Expr, error: Expr, low: Expr, high: Expr) -> Expr:
     return sp.Eq(held, x) | (fn.absolute(held - x) <= error)
 
 
-def _undone(operation: str, position: int, *operands: Expr) -> tuple[Expr, Expr, Expr]:
+def _undone(operation: str, position: int, kind: str, *operands: Expr) -> tuple[Expr, Expr, Expr]:
     """The operand, the bound on its error, and whether the result is one that the operation can give."""
     result, error, margin, offset, sign, low, high, *others = operands
     y, error = sp.Dummy(real=True), error + _ROUNDING * fn.absolute(result)
-    inverse, possible = _inverse(operation, position, y, offset, sign, others), sp.true
-    if operation not in _ARITHMETIC:
+    inverse, possible = inverse_of(operation, position, kind, y, offset, sign, others), sp.true
+    if not FUNCTIONS[operation].is_arithmetic:
         possible = _is_near(result, error, low, high)
         result = op.rounded(_within(result, _ROUNDING * fn.absolute(result), margin, low, high), result)
     operand = fn.grouped(inverse.xreplace({y: result}))
@@ -62,12 +61,14 @@ def _undone(operation: str, position: int, *operands: Expr) -> tuple[Expr, Expr,
     return operand, fn.times(error, fn.absolute(slope)) + _ROUNDING * fn.absolute(operand), possible
 
 
-def _undo(operation: str, position: int, bounded: bool, low: Expr, high: Expr, *operands: Expr) -> Rule:
+def _undo(
+    operation: str, position: int, kind: str, bounded: bool, low: Expr, high: Expr, *operands: Expr
+) -> Rule:
     result, _, margin, offset, sign, _, _, *others = operands
     if not bounded:
         y = sp.Dummy(real=True)
-        return Rule(_inverse(operation, position, y, offset, sign, others).xreplace({y: result}))
-    operand, error, possible = _undone(operation, position, *operands)
+        return Rule(inverse_of(operation, position, kind, y, offset, sign, others).xreplace({y: result}))
+    operand, error, possible = _undone(operation, position, kind, *operands)
     return Rule(
         _within(operand, error, margin, low, high),
         valid=possible & _is_near(operand, error, low, high),
@@ -75,8 +76,8 @@ def _undo(operation: str, position: int, bounded: bool, low: Expr, high: Expr, *
     )
 
 
-def _undo_error(operation: str, position: int, *operands: Expr) -> Rule:
-    return Rule(_undone(operation, position, *operands)[1], slope=flat)
+def _undo_error(operation: str, position: int, kind: str, *operands: Expr) -> Rule:
+    return Rule(_undone(operation, position, kind, *operands)[1], slope=flat)
 
 
 def _settle(x: Expr, error: Expr, margin: Expr, low: Expr, high: Expr) -> Rule:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.functions.catalogue import CALLED, REDUCTIONS, SPELLINGS, VALUES
+from priorjit.functions.intervals import ANYTHING
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.calls import Call, Context, bind
@@ -16,23 +18,11 @@ from priorjit.model.distributions import CALLABLE, PANELS, Function
 from priorjit.model.graph import Node, Value
 from priorjit.model.laws import MOST_PARTS, Check, Law
 from priorjit.model.mistakes import refuse_repeated_list
-from priorjit.model.operations import ANYTHING, FUNCTIONS, UNARY
 from priorjit.model.sampled import TAKE_TEXT
 
 Scope = dict[str, Value]
 _MOST_DIMENSIONS = 8
-RENAMED = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
-_ARITY = dict.fromkeys(set(UNARY) - {"neg", "copy"}, 1) | {
-    "atan2": 2,
-    "hypot": 2,
-    "pow": 2,
-    "where": 3,
-    "len": 1,
-}
-_REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
-FUNCTION_NAMES = sorted([*_ARITY, *_REDUCTIONS, *RENAMED])
-
-PYTHON_NAMES = sorted({*CALLABLE, *FUNCTION_NAMES} - {PANELS, "len", "pow"})
+PYTHON_NAMES = sorted({*CALLABLE, *CALLED} - {PANELS, "len", "pow"})
 
 
 class Missing(Exception):
@@ -176,7 +166,7 @@ class Evaluator:
             return self._broadcast(tree, functools.partial(self._apply, tree, operation), operands)
         else:
             self.graph.spend(math.prod(self._common_shape(tree, operands)) / 100)
-            result = np.asarray(FUNCTIONS[operation](*operands), float)
+            result = np.asarray(VALUES[operation](*operands), float)
         was_finite = all(isinstance(v, Node) or np.isfinite(v).all() for v in operands)
         if np.isnan(result).any() or (was_finite and np.isinf(result).any()):
             problem = "is undefined" if np.isnan(result).any() else "is infinite, or too large for a float"
@@ -212,12 +202,13 @@ class Evaluator:
         return value
 
     def _function(self, tree: Tree, scope: Scope) -> Value:
-        name, arguments = RENAMED.get(tree.value, tree.value), tree.children
-        if name not in _ARITY and name not in _REDUCTIONS:
-            hint = nearest(name, [*(known for known in CALLABLE if known != PANELS), *FUNCTION_NAMES])
+        name, arguments = tree.value, tree.children
+        if name not in CALLED:
+            hint = nearest(name, [*(known for known in CALLABLE if known != PANELS), *CALLED])
             raise PriorError(f"there is no distribution or function `{name}`.", tree.span, hint)
-        if len(arguments) != _ARITY.get(name, len(arguments) or 1):
-            raise PriorError(f"{name} takes {_ARITY.get(name, 'at least 1')} argument(s).", tree.span)
+        arity = SPELLINGS[name].arity if name in SPELLINGS else 1 if name == "len" else None
+        if not arguments or arity not in (None, len(arguments)):
+            raise PriorError(f"{name} takes {arity or 'at least 1'} argument(s).", tree.span)
         if name == "where" and isinstance(condition := self.value(arguments[0], scope), float):
             return self.value(arguments[1 if condition else 2], scope)
         operands = self._values(arguments, scope)
@@ -225,8 +216,8 @@ class Evaluator:
             if not isinstance(operands[0], np.ndarray):
                 raise PriorError("len needs a list.", tree.span)
             return float(len(operands[0]))
-        if name in _ARITY:
-            return self._apply(tree, name, *operands)
+        if name in SPELLINGS:
+            return self._apply(tree, SPELLINGS[name].name, *operands)
         if len(operands) > 1 or not isinstance(array := operands[0], np.ndarray):
             return self._folded(tree, name, operands)
         if arguments[0].kind != "name":
@@ -246,7 +237,7 @@ class Evaluator:
 
     def _folded(self, tree: Tree, name: str, operands: list[Value]) -> Value:
         self.graph.spend(len(operands))
-        total = functools.reduce(functools.partial(self._apply, tree, _REDUCTIONS[name]), operands)
+        total = functools.reduce(functools.partial(self._apply, tree, REDUCTIONS[name]), operands)
         return self._apply(tree, "div", total, float(len(operands))) if name == "mean" else total
 
     def _law(self, tree: Tree, scope: Scope, checks: list[Check], or_number: bool = False) -> Law | Value:

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from priorjit.functions.catalogue import FUNCTIONS, SHORTHANDS, VALUES
+from priorjit.functions.function import Interval
 from priorjit.language.errors import MOST_OPERATIONS, PriorError
-from priorjit.model import operations
-from priorjit.model.operations import ANALYTIC, FUNCTIONS, Interval
 
 Value = Any  # a float or a Node; while a declaration is evaluated, also an array of them
-_KEEP_NONZERO = {"mul", "div", "neg", "copy", "abs", "sqrt", "sign"}
 
 
 def _arithmetic(operation: str, swap: bool = False) -> Callable[[Node, Value], Value]:
@@ -30,7 +29,7 @@ def _arithmetic(operation: str, swap: bool = False) -> Callable[[Node, Value], V
 
 def _comparison(operation: str) -> Callable[[Node, Value], Value]:
     def method(self: Node, other: Value) -> Value:
-        outcomes = {FUNCTIONS[operation](a, b) for a in self.range for b in range_of(other)}
+        outcomes = {VALUES[operation](a, b) for a in self.range for b in range_of(other)}
         if not (self.total and _is_total(other)):
             outcomes.add(False)  # as any comparison with NaN is
         return outcomes.pop() if len(outcomes) == 1 else self.graph.apply(operation, self, other)
@@ -115,12 +114,11 @@ class Graph:
 
     def apply(self, operation: str, *operands: Value) -> Value:
         if not any(isinstance(operand, Node) for operand in operands):
-            return float(FUNCTIONS[operation](*operands))
+            return float(VALUES[operation](*operands))
         if operation == "where" and not isinstance(operands[0], Node):
             return operands[1] if operands[0] else operands[2]
-        if operation in ("mod", "floor_div"):
-            whole = self.apply("floor", self.apply("div", *operands))
-            return whole if operation == "floor_div" else operands[0] - operands[1] * whole
+        if operation in SHORTHANDS:
+            return SHORTHANDS[operation].expansion(self.apply, *operands)
         operands = tuple([operand if isinstance(operand, Node) else float(operand) for operand in operands])
         key = (operation, *operands)
         if (node := self._nodes.get(key)) is None:
@@ -132,24 +130,18 @@ class Graph:
         return self._new("copy", (node,))
 
     def _new(self, operation: str, operands: tuple[Value, ...]) -> Node:
-        ranges = [range_of(operand) for operand in operands]
-        node = Node(self, operation, operands, operations.interval(operation, *ranges))
-        is_defined = operations.is_total(operation, *ranges) and operations.survives_overflow(
-            operation, *ranges
-        )
-        node.total = is_defined and all(map(_is_total, operands))
-        if operation in ANALYTIC:
+        function, ranges = FUNCTIONS[operation], [range_of(operand) for operand in operands]
+        node = Node(self, operation, operands, function.interval(*ranges))
+        is_number = function.is_defined(*ranges) and function.survives_overflow(*ranges)
+        node.total = is_number and all(map(_is_total, operands))
+        if function.kind == "analytic":
             witnesses = [v.witness if isinstance(v, Node) else v for v in operands]
-            node.witness = float(FUNCTIONS[operation](*witnesses))
+            node.witness = float(function.value(*witnesses))
             cancels = operation in ("add", "sub") and abs(node.witness) <= 1e-13 * abs(witnesses[0])
             node.witness = 0.0 if cancels else node.witness
-        node.nonzero |= (
-            abs(node.witness) > 0
-            or operation in ("exp", "portion", "leftover")
-            or (operation in _KEEP_NONZERO and all(map(is_nonzero, operands)))
-            or (operation == "pow" and is_nonzero(operands[0]))
-            or (operation == "where" and all(map(is_nonzero, operands[1:])))
-        )
+        node.nonzero |= abs(node.witness) > 0
+        if function.nonzero_with is not None:
+            node.nonzero |= all(is_nonzero(operands[position]) for position in function.nonzero_with)
         return node
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from priorjit.functions.catalogue import VALUES
 from priorjit.language.errors import PriorError, Span
 from priorjit.language.syntax import Tree
 from priorjit.model.graph import Node, Value, ancestors
 from priorjit.model.laws import Law
-from priorjit.model.operations import FUNCTIONS
 
 _ROUNDED_ANGLE = 1e-3  # as when 2 pi is typed 6.283
 
@@ -40,7 +40,7 @@ def refuse_draws_in_point_masses(points: Iterable[tuple[Node, Span]], columns: S
 def _sampled(value: Value) -> float:
     """The value at one arbitrary point of the prior, or NaN."""
     if isinstance(value, Node) and value.operation in ("min", "max"):
-        return float(FUNCTIONS[value.operation](*map(_sampled, value.operands)))
+        return float(VALUES[value.operation](*map(_sampled, value.operands)))
     return value.witness if isinstance(value, Node) else value
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.functions.catalogue import is_logical
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
@@ -17,7 +18,6 @@ from priorjit.language.units import refuse_mixed_units
 from priorjit.model.calls import Context
 from priorjit.model.graph import Graph, Node, Value, ancestors
 from priorjit.model.mistakes import refuse_draws_in_point_masses, refuse_several_circles
-from priorjit.model.operations import LOGICAL
 from priorjit.model.ownership import Link, link_draws
 from priorjit.model.statements import Statements, label
 
@@ -90,7 +90,7 @@ def _requirements(found: list[tuple[Value, Tree]], hosts: Mapping[Node, Column])
         core = value
         while isinstance(core, Node) and core.operation == "copy":
             core = core.operands[0]
-        if core.operation not in LOGICAL if isinstance(core, Node) else core != 1:
+        if not is_logical(core.operation) if isinstance(core, Node) else core != 1:
             raise PriorError("`require` needs a condition.", statement.span, "write, say, require a < b.")
         if any(node.draw and node not in hosts for node in ancestors([value], hosts.__contains__)):
             raise PriorError(

@@ -7,8 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from priorjit.functions.catalogue import FUNCTIONS
+from priorjit.functions.function import Branch
 from priorjit.model.graph import Node, ancestors, is_nonzero, range_of
-from priorjit.model.operations import Branch, branch
 
 
 class Undo(NamedTuple):
@@ -41,7 +42,7 @@ def path_down(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | 
     path, node = [], column
     while node is not draw:
         position, *more = [k for k, operand in enumerate(node.operands) if operand in holds]
-        way = None if more else branch(node.operation, position, *map(range_of, node.operands))
+        way = None if more else FUNCTIONS[node.operation].branch(position, *map(range_of, node.operands))
         if way is None or not _others_keep_it_monotone(node, position):
             return None
         path.append(Undo(node, position, way))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import inf
 
+from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.model.cells import Builder, Plan
 from priorjit.model.graph import Node, ancestors
 from priorjit.model.laws import Law
@@ -13,8 +14,6 @@ from priorjit.model.ownership import Link
 from priorjit.model.recovery import recover_draws
 from priorjit.numerics.elementary import HUGE, TINY
 
-_UNIT_SLOPE = {"add", "sub", "neg", "copy", "abs"}
-_EXPONENTIAL = {("exp", 0), ("expm1", 0), ("sinh", 0), ("cosh", 0), ("pow", 1)}
 _OFF_SUPPORT = "it is outside the support"
 _NO_DISTRIBUTION = (
     "at these arguments its density is negative or improper, or its CDF jumps, "
@@ -28,7 +27,7 @@ def _is_formula(law: Law) -> bool:
 
 def _keep_within_floats(builder: Builder, link: Link) -> None:
     """Where an exponential leaves the floats, the nearest float inside the support, as a family gives."""
-    if any((step.node.operation, step.position) in _EXPONENTIAL for step in link.path):
+    if any(FUNCTIONS[step.node.operation].exponential_in == step.position for step in link.path):
         (low, high), cell = link.column.range, builder.of_node[link.column]
         ends = ("max", {0.0: TINY, -inf: -HUGE}.get(low)), ("min", {0.0: -TINY, inf: HUGE}.get(high))
         for operation, end in ends:
@@ -67,7 +66,10 @@ def forward(model: Model, laws: Mapping[Node, Law], source: str, columns: bool, 
 
 def _add_jacobians(builder: Builder, link: Link) -> None:
     """A density stretches with its variable, and a mass does not."""
-    law, steps = builder.laws[link.draw], [s for s in link.path if s.node.operation not in _UNIT_SLOPE]
+    law, steps = (
+        builder.laws[link.draw],
+        [s for s in link.path if not FUNCTIONS[s.node.operation].has_unit_slope],
+    )
     if not (law.has_density and steps):
         return
     weight = builder.law_step("off_mass", link.draw, builder.of_node[link.draw]) if law.has_mass else 1.0

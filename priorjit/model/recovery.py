@@ -16,17 +16,17 @@ def _undo(builder: Builder, link: Link, margin: float) -> Any:
     """Recovers each operand down to the draw, and gives the bound on the draw's rounding error."""
     name = builder.model.hosts[link.draw]
     error: Any = 0.0
-    for node, position, (operation, offset, sign) in link.path:
+    for node, position, (offset, sign, kind) in link.path:
         operand, cell = node.operands[position], builder.of_node[node]
-        if operation != "copy":
+        if node.operation != "copy":
             others = [builder.cell(v) for k, v in enumerate(node.operands) if k != position]
             operands = cell, error, margin, offset, sign, *node.range, *others
-            detail = operation, position, min(map(abs, (*node.range, *range_of(operand)))) < 1e300
+            detail = node.operation, position, kind, min(map(abs, (*node.range, *range_of(operand)))) < 1e300
             problem = "it is outside the support"
             cell = builder.add(
                 "undo", *range_of(operand), *operands, detail=detail, name=name, problem=problem
             )
-            error = builder.add("undo_error", *operands, detail=detail[:2])
+            error = builder.add("undo_error", *operands, detail=detail[:3])
         builder.of_node[operand] = cell
     return error
 
@@ -69,10 +69,10 @@ def _simplexes(links: Sequence[Link]) -> dict[Node, list[Node]]:
 
 
 def _pure_inverse(builder: Builder, cell: Cell, path: Sequence[Undo]) -> Cell:
-    for node, position, (operation, offset, sign) in path:
+    for node, position, (offset, sign, kind) in path:
         others = [builder.cell(v) for k, v in enumerate(node.operands) if k != position]
         operands = -inf, inf, cell, 0.0, 0.0, offset, sign, -inf, inf, *others
-        cell = builder.add("undo", *operands, detail=(operation, position, False))
+        cell = builder.add("undo", *operands, detail=(node.operation, position, kind, False))
     return cell
 
 
@@ -106,7 +106,7 @@ class _LastShares:
         if path is None or not self._is_known(path):
             return 0.0
         cell = self._builder.add("given", float(position), float(len(self._builder.model.free)), detail=())
-        return _pure_inverse(self._builder, cell, [step for step in path if step.branch.operation != "copy"])
+        return _pure_inverse(self._builder, cell, [step for step in path if step.node.operation != "copy"])
 
 
 def _rebuild_stick(builder: Builder, pieces: Sequence[Node], shares: _LastShares) -> None:

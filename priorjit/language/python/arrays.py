@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.functions.catalogue import SPELLINGS
 from priorjit.language.python.expression import Expression, as_array, broadcast, elementwise, operand
-from priorjit.model.expressions import RENAMED
-from priorjit.model.operations import UNARY
 
 _OPERATIONS = {
-    **{name: name for name in (*UNARY, "add", "hypot")},
-    **RENAMED,
+    **{spelling: function.name for spelling, function in SPELLINGS.items() if function.arity < 3},
+    "add": "add",
     **{"subtract": "sub", "multiply": "mul", "divide": "div", "floor_divide": "floor_div"},
     **{"remainder": "mod", "power": "pow", "float_power": "pow", "negative": "neg", "positive": "copy"},
     **{"absolute": "abs", "fabs": "abs", "minimum": "min", "maximum": "max", "gammaln": "lgamma"},
@@ -36,11 +35,7 @@ def _logaddexp(a: Any, b: Any) -> Any:
 
 
 UFUNCS: dict[str, Callable[..., Any]] = {
-    **{
-        name: functools.partial(elementwise, operation)
-        for name, operation in _OPERATIONS.items()
-        if name != "copy"
-    },
+    **{name: functools.partial(elementwise, operation) for name, operation in _OPERATIONS.items()},
     **dict.fromkeys(["radians", "deg2rad"], lambda x: elementwise("mul", x, math.pi / 180)),
     **dict.fromkeys(["degrees", "rad2deg"], lambda x: elementwise("mul", x, 180 / math.pi)),
     "square": lambda x: elementwise("pow", x, 2),

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.functions.catalogue import REDUCTIONS, SPELLINGS
 from priorjit.language.errors import PriorError
 from priorjit.language.python.draws import Draw, drawn
 from priorjit.language.python.expression import Expression, Operand, as_array, broadcast, elementwise, operand
 from priorjit.model.distributions import CALLABLE
-from priorjit.model.expressions import RENAMED
-
-_REDUCTIONS = ("sum", "mean", "prod", "min", "max")
-_ARITY = {"atan2": 2, "hypot": 2, "where": 3}
 
 
 def checked_condition(value: Any) -> Any:
@@ -45,10 +42,12 @@ def _reduction(name: str) -> Callable[..., Any]:
     return reduction
 
 
-def _function(name: str) -> Callable[..., Any]:
+def _function(spelling: str) -> Callable[..., Any]:
+    name, arity = SPELLINGS[spelling].name, SPELLINGS[spelling].arity
+
     def function(*arguments: Any) -> Any:
-        if len(arguments) != _ARITY.get(name, 1):
-            raise PriorError(f"{name} takes {_ARITY.get(name, 1)} argument(s).")
+        if len(arguments) != arity:
+            raise PriorError(f"{name} takes {arity} argument(s).")
         if name == "where":
             checked_condition(arguments[0])
         return elementwise(name, *arguments)
@@ -68,8 +67,8 @@ def _distribution(name: str) -> Callable[..., Any]:
 
 def builder(name: str) -> Callable[..., Any]:
     """What `pj.<name>` is: a function that makes a draw, or one of the language's functions."""
-    make = _distribution if name in CALLABLE else _reduction if name in _REDUCTIONS else _function
-    built = make(RENAMED.get(name, name))
+    make = _distribution if name in CALLABLE else _reduction if name in REDUCTIONS else _function
+    built = make(name)
     built.__name__ = built.__qualname__ = name
     built.__module__ = "priorjit"
     return built

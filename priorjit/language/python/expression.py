@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from priorjit.functions.catalogue import VALUES, is_logical
 from priorjit.language.errors import PriorError
 from priorjit.language.units import has_unit
-from priorjit.model.operations import FUNCTIONS, LOGICAL
 
 _serials = itertools.count()
 
@@ -219,7 +219,7 @@ def operand(value: Any) -> Operand:
 
 def _folded(operation: str, operands: Sequence[Any]) -> Any:
     with np.errstate(all="ignore"):
-        result = np.asarray(FUNCTIONS[operation](*operands), float)
+        result = np.asarray(VALUES[operation](*operands), float)
     if np.isnan(result).any():
         raise PriorError(f"this value of `{operation}` is undefined.")
     if np.isinf(result).any() and all(np.isfinite(value).all() for value in operands):
@@ -231,7 +231,7 @@ def apply(operation: str, *scalars: Any) -> Operand:
     operands = [operand(value) for value in scalars]
     if not any(isinstance(value, Expression) for value in operands):
         return _folded(operation, operands)
-    return (Condition if operation in LOGICAL else Expression)(operation, operands)
+    return (Condition if is_logical(operation) else Expression)(operation, operands)
 
 
 def elements(whole: Expression, shape: tuple[int, ...]) -> Any:

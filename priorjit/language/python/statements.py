@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.functions.catalogue import COMPARISONS
 from priorjit.language.errors import MOST_NESTING, PriorError, Span
 from priorjit.language.python.builders import checked_condition
 from priorjit.language.python.draws import Draw, ScipyDraw, captured, distribution_slots, whole_draw
@@ -16,7 +17,6 @@ from priorjit.language.python.expression import Data, Expression, Operand, Text,
 from priorjit.language.python.foreign import ScipyTables
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import MOST_IN_FORMULA
-from priorjit.model.operations import COMPARISONS
 
 _INFIX = {"add", "sub", "mul", "div", "floor_div", "mod", "pow", "and", "or"}
 _PREFIX = {"neg", "copy", "not"}

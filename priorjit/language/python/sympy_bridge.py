@@ -13,10 +13,9 @@ from typing import Any
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
+from priorjit.functions.catalogue import CALLED, VALUES
 from priorjit.language.errors import PriorError, nearest
 from priorjit.language.python.expression import Condition, Expression, Operand, Text, apply
-from priorjit.model.expressions import FUNCTION_NAMES
-from priorjit.model.operations import FUNCTIONS
 
 _CHAINS = {sp.Add: "add", sp.And: "and", sp.Or: "or", sp.Max: "max", sp.Min: "min"}
 _RENAMED = {
@@ -122,10 +121,8 @@ def _combined(expr: Any, parts: list[Operand]) -> Operand:
     if type(expr) in _CHAINS:
         return functools.reduce(functools.partial(apply, _CHAINS[type(expr)]), parts)
     name = "pow" if expr.is_Pow else _RENAMED.get(type(expr).__name__, type(expr).__name__)
-    if name not in FUNCTIONS:
-        raise PriorError(
-            f"there is no function `{name}` in a declaration.", None, nearest(name, FUNCTION_NAMES)
-        )
+    if name not in VALUES:
+        raise PriorError(f"there is no function `{name}` in a declaration.", None, nearest(name, CALLED))
     return apply(name, *parts)
 
 

@@ -1,0 +1,1 @@
+"""The operations and functions of the language, one record each."""

@@ -1,0 +1,52 @@
+"""What the record of an operation consists of.
+
+As for a family, its SymPy form is a function of `m`, so the records can be read without importing SymPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Interval = tuple[float, float]
+
+
+class Branch(NamedTuple):
+    """The operand is `offset + sign * inverse(result)`, for the principal inverse that SymPy derives."""
+
+    offset: float = 0.0
+    sign: float = 1.0
+    # "only" has no offset or sign. "odd" is an odd power's root, which keeps the sign of the result.
+    kind: Literal["only", "one of several", "odd"] = "only"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """Every rule but `value` and `form` takes an interval for each operand."""
+
+    name: str
+    arity: int
+    value: Callable[..., Any]  # of floats or arrays
+    form: Callable[..., Any]  # of (m, *operands)
+    interval: Callable[..., Interval]  # holds every result that is defined
+    branch: Callable[..., Branch | None]  # of (position, *intervals), where it is monotone in that operand
+    # An expression of analytic operations is 0 either everywhere or almost nowhere.
+    kind: Literal["analytic", "piecewise", "logical"] = "analytic"
+    conditions: int = 0  # how many of the first operands are read as true or false
+    is_defined: Callable[..., bool] = lambda *operands: True
+    survives_overflow: Callable[..., bool] = lambda *operands: True  # as inf - inf does not
+    nonzero_with: tuple[int, ...] | None = None  # the result is not 0 if these operands are not
+    exponential_in: int | None = None  # the operand whose ordinary values can carry it beyond the floats
+    has_unit_slope: bool = False
+    is_arithmetic: bool = False  # any float is a possible result
+    spellings: tuple[str, ...] = ()  # by which a declaration calls it
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """An operator that the model writes out in terms of others."""
+
+    name: str
+    value: Callable[..., Any]
+    expansion: Callable[..., Any]  # of (apply, *operands), where `apply(name, *operands)` is any operation
