@@ -44,6 +44,17 @@ def test_groups_of_several_families_beside_other_parts():
     assert prior.grad_logpdf(x)[:, 1] == pytest.approx(slopes, rel=1e-6)
 
 
+def test_a_mixture_of_many_counts():
+    means = np.linspace(0, 30, 150)
+    prior, parts = (
+        pj.compile("k = Mixture([Poisson(m[i]) for i in range(150)])", {"m": means}),
+        stats.poisson(means),
+    )
+    k = prior.transform(u := np.random.default_rng(0).random((50, 1)))
+    assert (parts.cdf(k - 1).mean(axis=1) < u[:, 0]).all() and (u[:, 0] <= parts.cdf(k).mean(axis=1)).all()
+    assert prior.logpdf(k) == pytest.approx(np.log(parts.pmf(k).mean(axis=1)))
+
+
 def test_parts_that_differ_are_limited():
     with pytest.raises(pj.PriorError, match="(?s)limited to 100 parts.*1,000"):
         pj.compile("m = U(0, 1)\nx = Mixture([N(m + k, 1) for k in range(101)])")

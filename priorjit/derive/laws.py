@@ -81,12 +81,17 @@ def _repeated(key: Any, at: Expr, count: Expr, low: Expr, high: Expr) -> Formula
     def over_parts(operator: Any, log_term: Expr, score: Expr = sp.S.Zero) -> Expr:
         return operator(sp.Lambda(row, sp.Tuple(log_term, score)), at, count, stride)
 
+    def summed(log_term: Formula) -> Formula:
+        return lambda *point: over_parts(op.log_sum_over, log_weight + log_term(*point))
+
     centre = over_parts(op.mean_over, log_weight, part.centre)
     return Formulas(
         low,
         high,
-        tail=lambda x, side: over_parts(op.log_sum_over, log_weight + part.log_tail(x, side)),
-        density=lambda x: over_parts(op.log_sum_over, log_weight + _part_density(part, x)),
+        tail=summed(part.log_tail),
+        density=None if part.whole else summed(functools.partial(_part_density, part)),
+        mass=summed(part.log_mass) if part.whole else None,
+        whole=part.whole,
         centre=centre,
         spread=over_parts(op.mean_over, log_weight, part.spread + fn.absolute(part.centre - centre)),
         finest=fn.exponential(-over_parts(op.log_sum_over, -sp.log(_finest(part)))),

@@ -170,7 +170,7 @@ def _is_repeatable(law: Law) -> bool:
     is_closed = all(
         p.name == "Truncated" or (p.name in FAMILIES and FAMILIES[p.name].cdf) for p in law.parts()
     )
-    return is_closed and not law.has_mass and not any(isinstance(value, Node) for value in law.arguments)
+    return is_closed and not any(isinstance(value, Node) for value in law.arguments)
 
 
 def _repeated(parts: Sequence[Law], shares: np.ndarray) -> Law:
@@ -179,7 +179,10 @@ def _repeated(parts: Sequence[Law], shares: np.ndarray) -> Law:
     rows = np.c_[np.log(shares), [part.arguments for part in parts]].ravel()
     low, high = float(min(part.low for part in parts)), float(max(part.high for part in parts))
     own = Table(np.pad(rows, (0, -len(rows) % RECORD))), float(len(parts)), low, high
-    return Law("Repeated", own, low, high, detail=parts[0].key)
+    whole = parts[0].whole
+    return Law(
+        "Repeated", own, low, high, (), parts[0].key, has_density=not whole, has_mass=whole, whole=whole
+    )
 
 
 def _grouped(parts: Sequence[Law], weights: Sequence[Value]) -> list[tuple[Law, Value]]:
@@ -196,9 +199,7 @@ def _grouped(parts: Sequence[Law], weights: Sequence[Value]) -> list[tuple[Law, 
             group = [(_repeated(alike, np.array(shares) / sum(shares)), sum(shares))]
         found += group
     if len(found) > MOST_PARTS:
-        hint = (
-            f"it may have {MOST_ALIKE:,} if they are of a few families, with constant arguments and weights."
-        )
+        hint = f"it may have {MOST_ALIKE:,} with constant arguments and weights, of any family but VonMises."
         raise PriorError(
             f"a mixture is limited to {MOST_PARTS} parts that differ in kind or depend on others.", hint=hint
         )
