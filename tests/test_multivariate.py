@@ -74,6 +74,12 @@ def test_a_covariance_that_depends_on_parents():
         prior.transform([0.99, 0.5, 0.5])
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_normals_columns_are_free_whatever_its_correlation(unit):
+    text = f"a = N(0, {unit})\nx = MultivariateNormal([0, 0], sd=[1, 2], corr=tanh(abs(a) / {unit}))"
+    assert pj.compile(text).free == ("a", "x[0]", "x[1]")
+
+
 def test_ordered_draws():
     prior = pj.compile("s = U(1, 2)\np = Ordered(LogUniform(1, 1000), 3)\ng = Ordered(Gamma(2, scale=s), 4)")
     u, x = round_trip(prior, 4000)

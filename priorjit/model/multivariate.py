@@ -62,7 +62,10 @@ def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
         # A pivot that is all rounding error means a singular matrix. One of exactly 0 is a limit.
         clear = rest > _SINGULAR * i * call.context.strict * matrix[i, i]
         call.require(clear, (rest >= 0) & (clear | (rest <= 0)), f"{what} positive definite", name)
-        factor.append([*row, call.graph.apply("sqrt", rest)])
+        pivot = call.graph.apply("sqrt", rest)
+        if isinstance(pivot, Node) and call.context.strict:
+            pivot.nonzero = True  # by that check, where intervals may not show it; so its column is free
+        factor.append([*row, pivot])
     return factor
 
 
