@@ -42,6 +42,8 @@ FAMILIES = [
     ("LogNormal(0, a)", 2, lambda xp, sp, u, a: xp.exp(a * sp.ndtri(u)), None),
     ("HalfNormal(a)", 2, lambda xp, sp, u, a: a * 2**0.5 * sp.erfinv(u), None),
     ("Rayleigh(a)", 2, lambda xp, sp, u, a: a * xp.sqrt(-2 * xp.log1p(-u)), None),
+    ("Maxwell(a)", 2, lambda xp, sp, u, a: a * xp.sqrt(2 * sp.gammaincinv(1.5, u)), None),
+    ("GeneralizedPareto(a)", 0.3, lambda xp, sp, u, a: xp.expm1(-a * xp.log1p(-u)) / a, None),
     ("TruncatedNormal(a, 0.2, 0, 1)", 0.3, truncated_normal, None),
     ("SplitNormal(1, a, 0.4)", 0.1, split_normal, None),
     ("SkewNormal(0, 1, a)", 4, None, stats.skewnorm(4)),

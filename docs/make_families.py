@@ -47,8 +47,9 @@ def support(name):
     if name not in FAMILIES:
         return ""
     family = FAMILIES[name]
-    location, scale, shapes = family.split(sympy.symbols(list(family.arguments), positive=True))
-    ends = (location + scale * sympy.nsimplify(end, [sympy.pi]) for end in family.support(*shapes))
+    location, scale, shapes = family.split(sympy.symbols(list(family.arguments), real=True))
+    ends = (sympy.nsimplify(end, [sympy.pi]) for end in family.support(*shapes))
+    ends = (end if end.is_infinite else location + scale * end for end in ends)
     return "whole, " * family.whole + " to ".join(str(end).replace("oo", "inf") for end in ends)
 
 

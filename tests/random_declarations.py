@@ -73,6 +73,7 @@ LAWS = {
     """,
     "half": """
         HalfNormal({size}) | Rayleigh({size}) | HalfCauchy({size}) | Exponential(scale={size})
+        Maxwell({size}) | GeneralizedPareto({tame} / 4, 0, {size})
         Exponential(rate=1 / {size}) | Gamma({positive}, scale={size}) | Gamma({positive}, rate=1 / {size})
         InverseGamma(0.5 + {positive}, {size}) | Weibull(0.3 + 3 * {fraction}, {size})
         LogNormal(log({size}), {fraction} * 2) | FromCdf(v -> 1 - exp(-(v / {size})^(1 + {fraction})), 0, inf)

@@ -65,6 +65,7 @@ ARGUMENTS = {
     "SkewNormal": lambda rng: (place(rng), size(rng, -2, 2), rng.normal() * size(rng, -1, 1.5)),
     "PowerLaw": power_law,
     "Pareto": lambda rng: (shape(rng), size(rng)),
+    "GeneralizedPareto": lambda rng: (rng.choice([0, 1, -1]) * size(rng, -8, 1), 0, size(rng)),
     "Triangular": triangle,
     "ChiSquared": lambda rng: (shape(rng),),
     "StudentT": lambda rng: (size(rng, -1, 4), place(rng), size(rng)),
@@ -73,7 +74,9 @@ ARGUMENTS = {
     **dict.fromkeys(
         ["Normal", "Cauchy", "Laplace", "Logistic", "Gumbel"], lambda rng: (place(rng), size(rng))
     ),
-    **dict.fromkeys(["HalfNormal", "Rayleigh", "HalfCauchy", "Exponential"], lambda rng: (size(rng),)),
+    **dict.fromkeys(
+        ["HalfNormal", "Rayleigh", "Maxwell", "HalfCauchy", "Exponential"], lambda rng: (size(rng),)
+    ),
     **dict.fromkeys(["Gamma", "InverseGamma", "Weibull"], lambda rng: (shape(rng), size(rng))),
     **dict.fromkeys(["Beta", "BetaPrime", "Kumaraswamy"], lambda rng: (shape(rng), shape(rng))),
 }

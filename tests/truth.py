@@ -81,6 +81,11 @@ CONTINUOUS = {
     "LogNormal": (lambda x, mu, s: normal((mp.log(x) - mu) / s), positive),
     "HalfNormal": (lambda x, s: mp.erf(x / s / mp.sqrt(2)), positive),
     "Rayleigh": (lambda x, s: 1 - decay((x / s) ** 2 / 2), positive),
+    "Maxwell": (lambda x, s: gamma((x / s) ** 2 / 2, mp.mpf(1.5)), positive),
+    "GeneralizedPareto": (
+        lambda x, xi, m, s: -mp.expm1(-mp.log1p(xi * (x - m) / s) / xi if xi else (m - x) / s),
+        lambda xi, m, s: (m, m - mp.mpf(s) / xi if xi < 0 else mp.inf),
+    ),
     "SplitNormal": (split_normal, anywhere),
     "SkewNormal": (skew_normal, anywhere),
     "PowerLaw": (power_law, between),

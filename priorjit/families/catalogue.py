@@ -144,6 +144,18 @@ _define(
     scipy="rayleigh(scale=sigma)",
 )
 _define(
+    "Maxwell",
+    {"sigma": SCALE},
+    (2,),
+    scale="sigma",
+    support=_positive,
+    cdf=lambda m, x: m.exp(m.log_gamma_tail(m.Rational(3, 2), x**2 / 2, -1)),  # with erf it would cancel
+    density=lambda m, x: m.sqrt(2 / m.pi) * x**2 * m.exp(-(x**2) / 2),
+    bulk=lambda m: (1.5, 0.7),
+    summary="A speed whose three components are normal.",
+    scipy="maxwell(scale=sigma)",
+)
+_define(
     "SplitNormal",
     {"mode": REAL, "minus": SCALE, "plus": SCALE},
     (1.2, 0.1, 0.4),
@@ -191,6 +203,19 @@ _define(
     cdf=lambda m, x, alpha, low: 1 - m.exp(-alpha * m.log_ratio(x, low)),
     summary="Density ∝ x^(-alpha - 1).",
     scipy="pareto(alpha, scale=low)",
+)
+_define(
+    "GeneralizedPareto",
+    {"shape": REAL, "loc": REAL, "scale": SCALE},
+    (-0.3, 1, 2),
+    defaults={"loc": 0, "scale": 1},
+    **_LOC_SCALE,
+    support=lambda shape: (0, 2 / (abs(shape) - shape)),
+    cdf=lambda m, x, shape: 1 - m.exp(-forms.pareto_hazard(m, x, shape)),
+    density=lambda m, x, shape: m.exp(-m.times(1 + shape, forms.pareto_hazard(m, x, shape))),
+    quantile=forms.generalized_pareto_quantile,
+    summary="With a negative `shape` it ends at loc - scale / shape; otherwise it has no end.",
+    scipy="genpareto(shape, loc, scale)",
 )
 _define(
     "Triangular",

@@ -51,6 +51,20 @@ def power_law_quantile(m: Any, p: Expr, q: Expr, alpha: Expr, low: Expr, high: E
     return m.scaled_exp(end, m.where(rises, -1, 1) * m.where(y < _SERIES_BELOW, series, exact))
 
 
+def pareto_hazard(m: Any, x: Expr, shape: Expr) -> Expr:
+    """log(1 + shape x) / shape, which is x at a shape of 0."""
+    y = m.maximum(shape * x, -1)  # the upper bound is rounded
+    return m.where(m.absolute(y) < _SERIES_BELOW, x * (1 - y / 2 + y**2 / 3 - y**3 / 4), m.log1p(y) / shape)
+
+
+def generalized_pareto_quantile(m: Any, p: Expr, q: Expr, shape: Expr) -> Expr:
+    hazard = -m.log_near_one(q, -p)
+    y = shape * hazard
+    return m.where(
+        m.absolute(y) < _SERIES_BELOW, hazard * (1 + y / 2 + y**2 / 6 + y**3 / 24), m.expm1(y) / shape
+    )
+
+
 def triangular_cdf(m: Any, x: Expr, low: Expr, mode: Expr, high: Expr) -> Expr:
     rise, fall, past = m.grouped(mode - low), m.grouped(high - mode), m.grouped(x - mode)
     rising = (x - low) ** 2 / rise

@@ -109,10 +109,9 @@ def new_draw(graph: Graph, draw: Draw, mentioned: Sequence[Node] = ()) -> Node:
 
 def of_family(family: Family, values: Sequence[Value]) -> Law:
     location, scale, shapes = family.split(values)
-    low, high = (
-        bound if isinstance(bound, float) and math.isinf(bound) else location + scale * bound
-        for bound in family.support(*shapes)
-    )
+    shapes = [v if isinstance(v, Node) else np.float64(v) for v in shapes]  # for which 1 / 0 is inf
+    bounds = [v if isinstance(v, Node) else float(v) for v in family.support(*shapes)]
+    low, high = (v if isinstance(v, float) and math.isinf(v) else location + scale * v for v in bounds)
     whole = family.whole
     return Law(family.name, tuple(values), low, high, has_density=not whole, has_mass=whole, whole=whole)
 
