@@ -105,6 +105,18 @@ def test_other_laws_cut_far_out():
         assert slope == pytest.approx(float(true), rel=1e-6)
 
 
+def test_a_score_that_overflows_where_there_is_no_mass():
+    prior = pj.compile("a = U(0.2, 0.8)\nx = FromCdf(v -> 1 / (1 + v^(-1/a)), low=0)")
+    a, x = prior.sample(20, 0).T
+    slopes = (stats.fisk.logpdf(x, 1 / (a + 1e-6)) - stats.fisk.logpdf(x, 1 / (a - 1e-6))) / 2e-6
+    assert prior.grad_logpdf(np.c_[a, x])[:, 0] == pytest.approx(slopes, rel=1e-6)
+
+
+def test_a_half_t_with_a_free_scale():
+    prior = pj.compile("s = U(1, 2)\nx = Truncated(StudentT(3, 0, s), low=0)")
+    assert prior.pullback([0.5, 0.4], [0, 1])[0] == pytest.approx(stats.t(3).ppf(0.7))
+
+
 def test_a_draw_on_its_bound_moves_with_the_bound():
     prior = pj.compile("low = U(1, 2)\nx = TruncatedNormal(0, 1, low=low)\ny = Weibull(low, 1)")
     assert prior.pullback([0.5, 0, 0], [0, 1, 1])[0] == pytest.approx(1)

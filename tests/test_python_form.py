@@ -216,3 +216,8 @@ def test_a_grid_between_draws():
     a, b = pj.U(0, 2), pj.U(4, 6)
     prior = pj.compile({"a": a, "b": b, "grid": np.linspace(a, b, 3), "p": scipy.special.expit(a - 1)})
     assert prior.transform([0.5, 0.5]).tolist() == [1, 5, 1, 3, 5, 0.5]
+
+
+def test_a_copy_of_a_draw_is_that_draw():
+    a = pj.N(0, 1)
+    assert pj.compile({"a": a, "b": copy.copy(a) + copy.deepcopy([a])[0]}).ndim == 1

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from priorjit.codegen.jobs import Job
-from priorjit.codegen.lowering import Helpers, bare, hoisting
+from priorjit.codegen.lowering import Helpers, hoisting
 from priorjit.derive import functions as fn
 from priorjit.derive.derivatives import derivative, pulled_back
 from priorjit.derive.functions import Expr
-from priorjit.derive.operators import TABLE, log_integral, log_sum_over
+from priorjit.derive.operators import TABLE, bare, log_integral, log_sum_over
 from priorjit.derive.rule import VALUE, Rule
 from priorjit.derive.rules import rule_for
-from priorjit.derive.trees import free_symbols
+from priorjit.derive.trees import free_symbols, parts_of_kind
 
 _ADJOINT = sp.Symbol("adjoint", real=True)
 _COSTS = {"solve_tail": 100, "search_tail": 30, "log_integral": 1000, "mean_under": 1000, "sum_over": 1000}
@@ -131,7 +131,7 @@ def block(shape: Any, job: Job, helpers: Helpers) -> Block:
     # A solver multiplies the cost of what it solves for.
     text = "\n".join(forward + reverse)
     cost = max((cost for name, cost in _COSTS.items() if name in text), default=1)
-    if "solve_tail" in text and (rule.value is not None and bare(rule.value).has(log_integral, log_sum_over)):
+    if "solve_tail" in text and parts_of_kind(bare(sp.S(rule.value or 0)), log_integral | log_sum_over):
         cost = 10_000
     prepare = helpers.body(given, sp.Tuple(*numbers))
     return Block(1 + len(reads) + len(numbers), forward, reverse, prepare, cost, may_fail)

@@ -9,18 +9,8 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from priorjit.codegen.printer import assignments, indented, temporaries
-from priorjit.derive.operators import Annotated, Operator, rarely
-from priorjit.derive.trees import Expr, free_symbols, rebuilt, remembered, substituted
-
-
-@remembered
-def bare(expr: Expr) -> Expr:
-    """Without the annotations that only derivatives need."""
-    return (
-        bare(expr.args[0])
-        if isinstance(expr, Annotated)
-        else rebuilt(expr, [bare(part) for part in expr.args])
-    )
+from priorjit.derive.operators import Operator, bare, rarely
+from priorjit.derive.trees import Expr, free_symbols, rebuilt, substituted
 
 
 def _renamed(expr: Expr, symbols: frozenset[Expr], name: Callable[[Expr], Expr]) -> Expr:

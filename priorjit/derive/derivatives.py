@@ -20,7 +20,8 @@ from priorjit.derive.trees import Expr, free_symbols, remembered, substituted
 def _partial(function: Any, numbers: tuple[Expr | None, ...], position: int) -> tuple[list[Expr], Expr]:
     """SymPy's derivative of one operation, on stand-ins for the operands that are not numbers."""
     operands = [sp.Dummy(real=True) if number is None else number for number in numbers]
-    return operands, fn.without_cancellation(function(*operands).diff(operands[position]))
+    slope = fn.without_cancellation(function(*operands).diff(operands[position]))
+    return operands, slope.replace(sp.exp, fn.exponential)
 
 
 def _is_divisor(expr: Expr) -> bool:

@@ -45,7 +45,8 @@ class Extremes:
         return edge, height - fn.log_abs(slope), slope
 
     def _is_extreme(self, z: Expr) -> Expr:
-        return (fn.absolute(z) > _LARGEST) | (z < _SMALLEST if self.is_positive else sp.false)
+        """One comparison, since SymPy sorts the parts of an And by their size, which takes long to count."""
+        return fn.overshoot(z, _SMALLEST if self.is_positive else 0, _LARGEST) > 0
 
     def with_tail(self, offset: Expr, scale: Expr, side: Expr, usual: Expr) -> Expr:
         t = fn.log_ratio(fn.absolute(offset), scale)
@@ -56,9 +57,8 @@ class Extremes:
             outer = log_mass + slope * (t - edge)
             is_outer = (side * (t if self.is_positive else offset)) > 0
             extreme = fn.where(is_outer, outer, fn.log1mexp(outer))
-        return op.rare_case(
-            extreme, self._is_extreme(offset / scale) & (scale > 0) & (fn.absolute(offset) < INF), usual
-        )
+        z = fn.where(scale > 0, fn.where(fn.absolute(offset) < INF, offset / scale, 1), 1)
+        return op.rare_case(extreme, self._is_extreme(z), usual)
 
     def scaled(self, z: Expr, scale: Expr, p: Expr, q: Expr) -> Expr:
         """scale times the standard quantile z."""

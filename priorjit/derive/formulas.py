@@ -243,7 +243,7 @@ def _about(law: Formulas, anchor: Expr) -> Formulas:
     ).placed()
 
 
-def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
+def of_family(family: Family, arguments: Sequence[Expr], with_extremes: bool = False) -> Formulas:
     (x, side, *stand_ins), tail, density, quantile = _derived(family)
     location, scale, shapes = family.split(arguments)
     given = dict(zip(stand_ins, shapes, strict=True))
@@ -258,7 +258,7 @@ def of_family(family: Family, arguments: Sequence[Expr]) -> Formulas:
     law = (
         replace(law, mass=formula(density, x)) if family.whole else replace(law, density=formula(density, x))
     )
-    if family.heavy_tailed:
+    if with_extremes:
         closed = () if quantile is None else (law.tail, formula(quantile, P, Q))
         law = replace(law, extremes=Extremes(formula(density, x), low == 0, *closed))
     if isinstance(tail, fn.log_ndtr) and density.is_polynomial(x):

@@ -174,6 +174,7 @@ log10 = defined("log10", lambda x: sp.log(x) / sp.log(10))
 hypot = defined("hypot", lambda x, y: sp.sqrt(x**2 + y**2))
 arccot = defined("arccot", lambda x: sp.atan2(1, x))
 just_above, just_below = defined("just_above", lambda x: x), defined("just_below", lambda x: x)
+overshoot = defined("overshoot", lambda x, least, most: where((abs(x) < least) | (abs(x) > most), 1, 0))
 past_ties = defined("past_ties", lambda mass: mass)
 # A stick broken at the given odds: the piece, what is left, and the odds that give a piece.
 portion = defined("portion", lambda whole, odds: whole * odds / (1 + odds))

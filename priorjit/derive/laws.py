@@ -23,6 +23,7 @@ from priorjit.derive.inversion import P, Q
 from priorjit.derive.joint import column_formulas
 from priorjit.derive.operators import TABLE
 from priorjit.derive.stable import unlogged
+from priorjit.derive.trees import parts_of_kind
 from priorjit.families.catalogue import ALL_FAMILIES
 from priorjit.model.laws import argument_count
 
@@ -126,17 +127,17 @@ def _mixture(weights: Sequence[Expr], parts: Sequence[Formulas], whole: bool) ->
 
 
 def _truncated(standard: Formulas, low: Expr, high: Expr) -> Formulas:
-    plain = standard.placed()
+    plain = replace(standard, extremes=None).placed()  # for rough values, which need not reach so far
     low, high = clipped(low, plain.low, sp.oo), clipped(high, -sp.oo, plain.high)
     if plain.whole:
         low, high = fn.ceil(low), fn.floor(high)
     # The cut is normalised anew, so it may start from any multiple of the law.
     anchor = clipped(standard.location, low, high)
-    law = standard.about(anchor) if standard.about else plain
+    law = standard.about(anchor) if standard.about else standard.placed()
     start, v = fn.just_below(low) if law.mass else low, sp.Dummy(real=True)
     density = sp.Lambda(v, law.log_density(v))
     # At each end, use the tail that is the smaller there, since that one is exact.
-    is_closed = plain.direct and not plain.direct(P, Q).has(op.solve_tail)
+    is_closed = plain.direct and not parts_of_kind(plain.direct(P, Q), op.solve_tail)
     median = plain.direct(sp.S.Half, sp.S.Half) if is_closed else None  # type: ignore[misc]
     side_low, side_high = (
         fn.where(end < median if is_closed else law.log_tail(end, -1) < -sp.log(2), -1, 1)
@@ -255,7 +256,7 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) 
     as_written = name in ("Paneled", "Windowed")
     inner = [_standard(inner_key, arguments, not as_written, deep) for inner_key in inner_keys]
     if name in ALL_FAMILIES:
-        return of_family(ALL_FAMILIES[name], own)
+        return of_family(ALL_FAMILIES[name], own, with_extremes=detail)
     match name:
         case "Point":
             return _point(*own)

@@ -12,7 +12,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import NAN, Expr
-from priorjit.derive.trees import substituted
+from priorjit.derive.trees import rebuilt, remembered, substituted
 
 TABLE = sp.Symbol("table")
 _UNUSED = sp.Dummy()  # every helper of a kernel takes a variable
@@ -75,6 +75,14 @@ class Annotated(Operator):
     """Its value is its first argument. The rest say what that value means, which fixes its derivatives."""
 
 
+@remembered
+def bare(expr: Expr) -> Expr:
+    """Without the annotations. A derivative needs none, and each level of them multiplies its size."""
+    if isinstance(expr, Annotated):
+        return bare(expr.args[0])
+    return rebuilt(expr, [bare(part) for part in expr.args])
+
+
 class rounded(Annotated):
     """(value, exact): a value that was rounded, clipped or looked up, and the formula that it stands for."""
 
@@ -97,7 +105,7 @@ class quantile_at(Annotated):
         log_tail, log_density = law.expr
         slope = self.by_level(change(level), log_density)
         slope += side * fn.chain(change(log_tail), fn.exponential(log_tail - log_density))
-        return substituted(slope, {law.variables[0]: self})
+        return substituted(bare(slope), {law.variables[0]: bare(self)})
 
 
 class quantile_at_log(quantile_at):
@@ -166,8 +174,8 @@ class tail_of(integral_of):
         """Far out, from the density's own slopes: there a difference of two logs has too few digits."""
         (variable,), log_density = self.args[1].variables, self.args[1].expr
         slope, bend = (self.at(log_density.diff(variable, order), x) for order in (1, 2))
-        is_far = (self < -1e4) & (fn.absolute(bend) < 1e-5 * slope**2)
-        return fn.where(is_far, fn.absolute(slope - bend / slope), super().hazard(x))
+        bent = fn.where(bare(self) < -1e4, fn.absolute(bend) / slope**2, 1)
+        return fn.where(bent < 1e-5, fn.absolute(slope - bend / slope), super().hazard(x))
 
 
 log_integral = _operator("log_integral")

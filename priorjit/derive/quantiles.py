@@ -16,7 +16,7 @@ from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.rule import VALUE, Rule
-from priorjit.derive.trees import free_symbols, substituted
+from priorjit.derive.trees import free_symbols, parts_of_kind, remembered, substituted
 from priorjit.numerics.elementary import HUGE
 
 _FARTHEST_BELOW, _FARTHEST_ABOVE = 1e-300, 2.0**-53  # what 0 and 1 mean on an unbounded side
@@ -57,16 +57,16 @@ def _where_held(law: Formulas, quantile: Expr, slope: Expr, operand: Expr) -> Ex
     first, last = _innermost(law)
     held = fn.where(last <= VALUE, derivative(law.high, operand), slope)
     held = fn.where(first >= VALUE, derivative(law.low, operand), held)
-    if not any(operand in free_symbols(solved) for solved in quantile.atoms(op.quantile_at)):
+    if not any(operand in free_symbols(solved) for solved in parts_of_kind(quantile, op.quantile_at)):
         return fn.where(fn.absolute(slope) < INF, slope, held)
-    if not law.spread.has(op.Operator):
+    if not parts_of_kind(law.spread, op.Operator):
         limit = derivative(clipped(law.centre, law.low, law.high), operand)
         return fn.where(law.spread <= 0, limit + fn.chain(derivative(law.spread, operand), NAN), held)
     return held
 
 
 def _slope(value: Expr, operand: Expr) -> Expr:
-    return substituted(derivative(value, operand), {value: VALUE})
+    return substituted(op.bare(derivative(value, operand)), {op.bare(value): VALUE})
 
 
 def _bracketed(level: Expr) -> Expr:
@@ -90,6 +90,7 @@ def from_cube(key: Any, u: Expr, arguments: Sequence[Expr], varies: bool) -> Rul
     return Rule(_inside(law, raw, p, q, varies), valid=VALUE <= INF if varies else sp.true, slope=slope)
 
 
+@remembered
 def _resolves_tiny_tails(quantile: Expr) -> bool:
     """Whether it still moves once p is below the least float, as a log or a root of p does."""
     if free_symbols(quantile).isdisjoint({P, Q}):

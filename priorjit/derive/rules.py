@@ -20,6 +20,7 @@ from priorjit.derive.laws import standard_formulas
 from priorjit.derive.quantiles import from_cube, from_normal
 from priorjit.derive.rule import VALUE, Rule, flat
 from priorjit.derive.stable import log_size, unlogged
+from priorjit.derive.trees import parts_of_kind
 
 
 def _cdf(law: Formulas, x: Expr) -> Rule:
@@ -31,7 +32,7 @@ def _cdf(law: Formulas, x: Expr) -> Rule:
 
 def _density(law: Formulas, x: Expr) -> Rule:
     term = law.log_probability(x)
-    sound = sp.And(*(total <= INF for total in term.atoms(op.normaliser)))
+    sound = sp.And(*(total <= INF for total in parts_of_kind(term, op.normaliser)))
     return Rule(term=fn.where(sound, term, 0), sound=sound)
 
 

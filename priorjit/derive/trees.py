@@ -33,6 +33,13 @@ def free_symbols(expr: Expr) -> frozenset[Expr]:
     return found - set(expr.variables) if isinstance(expr, sp.Lambda) else found
 
 
+@remembered
+def parts_of_kind(expr: Expr, kind: Any) -> frozenset[Expr]:
+    """As `expr.atoms(kind)`."""
+    found = frozenset[Expr]().union(*(parts_of_kind(part, kind) for part in expr.args))
+    return found | {expr} if isinstance(expr, kind) else found
+
+
 def substituted(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     @functools.cache
     def visit(part: Expr) -> Expr:

@@ -113,7 +113,9 @@ def of_family(family: Family, values: Sequence[Value]) -> Law:
     bounds = [v if isinstance(v, Node) else float(v) for v in family.support(*shapes)]
     low, high = (v if isinstance(v, float) and math.isinf(v) else location + scale * v for v in bounds)
     whole = family.whole
-    return Law(family.name, tuple(values), low, high, has_density=not whole, has_mass=whole, whole=whole)
+    # Only then is the slower kernel of `derive.extremes` needed.
+    leaves_floats = family.heavy_tailed and scale != 1.0 and range_of(shapes[0])[0] < 1
+    return Law(family.name, tuple(values), low, high, (), bool(leaves_floats), not whole, whole, whole)
 
 
 def _are_whole(values: Sequence[Value]) -> bool:

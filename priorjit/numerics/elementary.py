@@ -356,6 +356,12 @@ def just_below(x: Real) -> Real:
 
 
 @primitive()
+def overshoot(x: Real, least: Real, most: Real) -> Real:
+    """1 where |x| is out of this range, and else 0."""
+    return where((abs(x) < least) | (abs(x) > most), 1.0, 0.0)
+
+
+@primitive()
 def log_abs(x: Real) -> Real:
     return log(abs(x))
 

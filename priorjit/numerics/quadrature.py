@@ -21,6 +21,21 @@ _NODES, _WEIGHTS = (tuple(map(float, part)) for part in np.polynomial.legendre.l
 
 
 @inlined
+def _with_term(sums: Real, kept: Real, weight: Real, score: Real) -> tuple[Real, Real, Real]:
+    """The sums of the weights, of the weighted scores, and of the weights whose score has overflowed."""
+    total, scored, unscored = sums
+    is_finite = abs(score) < inf
+    scored = scored * kept + where(is_finite, weight * score, 0.0)
+    return total * kept + weight, scored, unscored * kept + where(is_finite, 0.0, weight)
+
+
+@inlined
+def _mean(sums: Real) -> Real:
+    total, scored, unscored = sums
+    return where(unscored > 1e-12 * total, nan, times(scored, 1.0 / total))
+
+
+@inlined
 def _end_of(end: Real, other: Real) -> tuple[Real, Real, Real, Real]:
     """Where distances start for this half of a piece, their direction, and their least and most."""
     finite = abs(end) < inf
@@ -50,7 +65,8 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
     """The log integral, the mean score and the relative error, by the tanh-sinh rule with its step halved."""
     wanted, bounded = low < high, high - low < inf
     log_size = log(where(bounded, high - low, spread))
-    top, total, scored, settled_at, broken = -HUGE, 0.0, 0.0, inf, wanted & ~wanted
+    zero = widened(0.0, low)
+    top, sums, settled_at, broken = zero - HUGE, (zero, zero, zero), zero + inf, wanted & ~wanted
     ends = (_end_of(low, high), _end_of(high, low))
     powers = (_powers_at(integrand, ends[0]), _powers_at(integrand, ends[1]))
     needed, step = (0, 0), 0.5
@@ -75,13 +91,13 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
                 higher = maximum(top, term)
                 kept, weight = exp(top - higher), exp(term - higher)
                 score = score + times(powers[half][1], shift)
-                top, total, scored = higher, total * kept + weight, scored * kept + times(weight, score)
-        result = top + log(total * step)
+                top, sums = higher, _with_term(sums, kept, weight, score)
+        result = top + log(sums[0] * step)
         error = abs(result - settled_at)
         if level > 1 and not any_lane(error > _SETTLED):
             break
         settled_at, step = result, 0.5 * step
-    return where(broken, nan, result), where(total > 0.0, scored / total, 0.0), error
+    return where(broken, nan, result), _mean(sums), error
 
 
 @called
@@ -89,15 +105,16 @@ def _pieces(
     integrand: Function, next_point: Function, low: Real, high: Real, spread: Real
 ) -> tuple[Real, Real, Real]:
     top, count = widened(-HUGE, low), 0
-    total = scored = doubt = widened(0.0, low)
+    doubt = widened(0.0, low)
+    sums = doubt, doubt, doubt
     while any_lane(low < high):
         end = minimum(high, evaluate(next_point, low)[0]) if count < _MOST_PIECES else high
         log_piece, mean, error = _piece(integrand, low, end, spread)
         higher = maximum(top, log_piece)
         kept, weight = exp(top - higher), exp(log_piece - higher)
-        total, scored = total * kept + weight, scored * kept + times(weight, mean)
+        sums = _with_term(sums, kept, weight, mean)
         top, doubt, low, count = higher, doubt * kept + times(weight, error), end, count + 1
-    return top + log(total), where(total == 0.0, 0.0, scored / total), doubt / total
+    return top + log(sums[0]), _mean(sums), doubt / sums[0]
 
 
 @inlined

@@ -61,6 +61,12 @@ class Expression:
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
+    def __copy__(self) -> Expression:
+        return self  # a copy of a draw would be an independent one
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Expression:
+        return self
+
     def __neg__(self) -> Operand:
         return apply("neg", self)
 
