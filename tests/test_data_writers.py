@@ -70,7 +70,7 @@ def test_weights_beside_their_logs_are_no_samples(weighted):
 
 @pytest.mark.parametrize("names", [["b[10]", "b[2]"], ["b.10", "b.2"], ["b.1.1", "b.2.1"]])
 def test_the_elements_of_a_name(names, table):
-    columns = {"lp__": -table["mass"], names[0]: table["mass"], names[1]: table["radius"]}
+    columns = {"B": -table["mass"], names[0]: table["mass"], names[1]: table["radius"]}
     expected = [30, 1] if names[0] == "b.1.1" else [1, 30]
     assert means("b = Empirical(t)", t=columns) == pytest.approx(expected, rel=0.02)
 

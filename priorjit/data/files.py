@@ -229,17 +229,24 @@ def _first_named(table: Table, names: Sequence[str]) -> int | None:
     return next((index for name in names for index in _matches(table, name)), None)
 
 
-def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
-    """The declared names' columns, if the table has them all. A lone name may be a vector: b.1 or b[0]."""
-    if all(_matches(table, name) for name in declared):
-        chosen = [_index(table, name, "the name") for name in declared]
-        return chosen if len(set(chosen)) == len(chosen) else []
-    if len(declared) > 1:
-        return []
-    element = re.compile(re.escape(declared[0]) + r"(?:[.\[](\d+)\]?|(?:\.\d+)+|\[[\d, ]+\])")
-    found = {k: match for k, name in enumerate(table.names or []) if (match := element.fullmatch(name))}
+def _elements(table: Table, name: str) -> list[int]:
+    """The columns b.1 or b[0] and so on of a vector, or b.1.1 and so on of a matrix."""
+    element = re.compile(re.escape(name) + r"(?:[.\[](\d+)\]?|(?:\.\d+)+|\[[\d, ]+\])")
+    found = {k: match for k, title in enumerate(table.names or []) if (match := element.fullmatch(title))}
     # Sorted as text, b[10] stands before b[2]. A matrix has no one order, so it keeps the table's.
     return sorted(found, key=lambda k: int(found[k][1] or 0))
+
+
+def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
+    """The declared names' columns, if the table has them all. A lone name may stand for its elements."""
+    # These outrank a column in another letter case: Stan models often have both `Z` and `z`.
+    is_lone = len(declared) == 1 and declared[0] not in (table.names or [])
+    if is_lone and (elements := _elements(table, declared[0])):
+        return elements
+    if not all(_matches(table, name) for name in declared):
+        return []
+    chosen = [_index(table, name, "the name") for name in declared]
+    return chosen if len(set(chosen)) == len(chosen) else []
 
 
 def _check_order(table: Table, declared: Sequence[str], chosen: list[int]) -> None:

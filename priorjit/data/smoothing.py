@@ -219,7 +219,9 @@ def _summarise(values: np.ndarray, shares: np.ndarray, low: float, high: float) 
     # The arcsine makes slices thinner towards the tails, down to single samples.
     rank = np.cumsum(mass)
     np.arcsin(np.sqrt(rank.clip(0, 1, out=rank), out=rank), out=rank)  # in place: fresh memory is slow
-    rank = np.floor(rank * 20 / tolerance)
+    rank *= 20
+    rank /= tolerance
+    np.floor(rank, out=rank)
     reach = _REACH * sd
     if 2 * np.count_nonzero(gaps > reach) >= len(gaps):
         reach = np.clip(np.median(gaps), reach, sd / 2)

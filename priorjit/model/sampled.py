@@ -25,7 +25,8 @@ _MOST_TURNS = 2  # off a periodic column's circle, as a sum of three angles may 
 
 def _digest(*inputs: Any) -> str:
     parts = [
-        (v.shape, hashlib.sha256(v.tobytes()).hexdigest()) if isinstance(v, np.ndarray) else v for v in inputs
+        (v.shape, hashlib.sha256(v.ravel().data).hexdigest()) if isinstance(v, np.ndarray) else v
+        for v in inputs
     ]
     return repr(parts)
 
