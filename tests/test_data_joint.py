@@ -154,6 +154,14 @@ def test_few_samples_keep_their_correlation(n, rho, seed):
     assert np.std(x @ [1, -1]) == pytest.approx(np.std(samples @ [1, -1]), rel=0.15)
 
 
+@pytest.mark.parametrize(("n", "seed"), [(20, 0), (40, 1), (60, 2), (100, 3)])
+def test_few_samples_keep_their_best_measured_direction(n, seed):
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.normal(size=(5, 5)))[0]
+    samples = rng.normal(0, np.geomspace(0.005, 1, 5), (n, 5)) @ axes
+    assert stats.iqr(joint(samples).sample(5000, 0) @ axes[0], scale="normal") < 1.5 * 0.005
+
+
 @pytest.mark.parametrize("form", ["%.3f", "%.5f", "%.4g"])
 def test_a_sum_of_one_is_seen_through_rounding(form, rng):
     fractions = np.char.mod(form, rng.dirichlet([2, 3, 4], 500)).astype(float)

@@ -27,6 +27,7 @@ from priorjit.data.warps import (
     log_product,
     mean_log,
     normal_scores,
+    off_the_ends,
     on_scales,
     plain_scales,
 )
@@ -112,7 +113,7 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
             mixture = mixture._replace(weights=sizes @ masses / sizes.sum())
         trials.append(Group(columns, scales, mixture, best_match(own, mixture, scales, fitted)))
     # Each size is validated by now. The fitted samples count too, since they alone may show a small mode.
-    parts = [fitted, held] if held else [fitted]
+    parts = [off_the_ends(part, own) for part in (fitted, held) if part]
     logs = [[mean_log(trial.fit.log_density(part.values), part) for part in parts] for trial in trials]
     scores = np.mean(logs, axis=1)
     return trials[np.argmax(scores - [_WORTH_A_PART * trial.mixture.means.size for trial in trials])]
@@ -131,7 +132,8 @@ def _fitted(
     # One mixture for several unrelated curves would need the product of their numbers of parts.
     if len(groups[0].mixture.weights) > 1 and len(apart := _independent_columns(points, marginals)) > 1:
         separate = [_searched(columns, marginals, fitted, held) for columns in apart]
-        scores = [mean_log(_log_density(choice, held.values), held) for choice in (groups, separate)]
+        judges = off_the_ends(held, marginals)
+        scores = [mean_log(_log_density(choice, judges.values), judges) for choice in (groups, separate)]
         groups = separate if scores[1] > scores[0] + _WORTH_SPLITTING else groups
     quality = _quality(groups, marginals, fitted, held)
 

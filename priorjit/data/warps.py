@@ -113,13 +113,16 @@ def _warp(
     y = np.unique(np.r_[y, np.linspace(y.min(), y.max(), 40)])
     u = cdf(y)
     u = ((u - u[0]) / (u[-1] - u[0])).clip(0, 1)
-    room = np.minimum(slack * np.sqrt(u * (1 - u)), 0.9 * np.minimum(u, 1 - u))
-    x = np.clip(scale.value(y), marginal.quantile(u - room), marginal.quantile(u + room))
+    room = slack * np.sqrt(u * (1 - u))
+    lowest, highest = u - np.minimum(room, 0.9 * u), u + np.minimum(room, 0.9 * (1 - u))
+    x = np.clip(scale.value(y), marginal.quantile(lowest), marginal.quantile(highest))
     x[[0, -1]] = marginal.knots[[0, -1]]
 
     # Knots must be far enough apart for floats to give the slope between them.
     x, kept = np.maximum.accumulate(x).clip(max=x[-1]), [0]
-    least_x, least_y = (16 * np.spacing(np.abs(x))).clip(min=1e-100 * np.ptp(x)), 1e-10 * np.ptp(y)
+    spacing = np.spacing(np.abs(x))
+    least_x = np.clip(np.ptp(x) / 1000, 16 * spacing, 1024 * spacing).clip(min=1e-100 * np.ptp(x))
+    least_y = 1e-10 * np.ptp(y)
     for k in np.flatnonzero((x[-1] - x > least_x) & (y[-1] - y > least_y)):
         if x[k] - x[kept[-1]] > least_x[k] and y[k] - y[kept[-1]] > least_y:
             kept.append(k)
@@ -143,8 +146,15 @@ def on_scales(scales: Sequence[Scale], points: Points) -> Points:
     return Points(np.array(latent), points.shares)
 
 
+def off_the_ends(points: Points, marginals: Sequence[Curve]) -> Points:
+    """Without each column's extreme samples. A warp takes them to its very ends, far off any thin ridge."""
+    ends = np.array([marginal.knots[[0, -1]] for marginal in marginals])
+    inside = np.asarray(((ends[:, :1] < points.values) & (points.values < ends[:, 1:])).all(axis=0))
+    return points.subset(inside) if inside.any() else points
+
+
 def mean_log(logs: np.ndarray, points: Points) -> float:
-    """The mean, less the sway of each column's extreme samples, which lie on the very ends of its warp."""
+    """The mean, less the sway of the samples near the warps' ends, where the density is least sure."""
     extremes = min(0.1, 2 * len(points.values) / len(logs))
     return float(logs.clip(min=np.quantile(logs, extremes)) @ points.shares)
 
@@ -164,11 +174,11 @@ def best_match(marginals: Sequence[Curve], mixture: Mixture, scales: Sequence[Sc
     # An error in a marginal can also hand the edge of one mode to another, in places that no sample shows.
     latent_draws = loose.mixture.draws(_DRAWS_CHECKED, np.random.RandomState(0))
     draws = np.array([warp.quantile(y) for warp, y in zip(loose.warps, latent_draws, strict=True)])
-    expected = loose.log_density(draws)
+    expected, judges = loose.log_density(draws), off_the_ends(points, marginals)
 
     def score(fit: Fit) -> float:
         losses = expected - fit.log_density(draws)
-        return mean_log(fit.log_density(points.values), points) - np.mean(
+        return mean_log(fit.log_density(judges.values), judges) - np.mean(
             losses.clip(max=500) * (losses > 20)
         )
 
