@@ -1,5 +1,7 @@
 """Each stated rate is kept, over null, sparse and dense truths."""
 
+from collections import Counter
+
 import calibration
 import numpy as np
 import pytest
@@ -8,14 +10,17 @@ from sklearn.linear_model import RidgeCV
 
 from priorjit.shrinkage import PointNormal, fit_normal_means, fit_regression, fit_trend
 
-# One fit's intervals share its errors in the prior and the noise, so a few fits' coverage scatters this far.
-LEAST_COVERAGE = 0.92
+
+def assert_covered(total):
+    """Coverage is within sampling error of 95%, and that error is small enough for this to mean something."""
+    allowed = stats.t.ppf(0.95, total["fits"] - 1) * calibration.coverage_error(total)
+    assert calibration.covered(total) >= 1 - calibration.RATE - min(allowed, 0.02)
 
 
 def assert_rates_kept(total):
     for claim in ("signs", "calls", "sets"):
         assert total[f"wrong_{claim}"] <= stats.binom.ppf(0.9, total[claim], calibration.RATE), claim
-    assert calibration.covered(total) > LEAST_COVERAGE
+    assert_covered(total)
 
 
 @pytest.mark.parametrize("options", [{}, {"g": PointNormal()}, {"df": 4}], ids=["Ash", "PointNormal", "df"])
@@ -26,6 +31,19 @@ def test_normal_means(truth, options):
     assert total["signs"] > 200 or truth == "dense and weak"
 
 
+@pytest.mark.parametrize("df", [None, 4])
+def test_effects_too_weak_to_see_are_covered(df, monkeypatch):
+    monkeypatch.setitem(calibration.NORMAL_MEANS, "faint", (1, 0.12))
+    assert_covered(calibration.normal_means("faint", 3, df=df, size=10_000))
+
+
+@pytest.mark.parametrize("truth", ["null", "dense and weak"])
+def test_a_prior_of_ones_own(truth):
+    g = calibration.point_laplace()
+    assert_rates_kept(calibration.normal_means(truth, 5, g))
+    assert_rates_kept(calibration.regression(truth, 0, 4, g))
+
+
 @pytest.mark.parametrize("g", [None, PointNormal()])
 def test_noise_is_not_called_real_in_normal_means(g):
     rng = np.random.default_rng(0)
@@ -33,11 +51,12 @@ def test_noise_is_not_called_real_in_normal_means(g):
 
 
 def test_three_replicates_a_group():
-    rng = np.random.default_rng(0)
-    effects, sd = calibration.effects(rng, 10_000, 0.1, 4), 0.7 * np.sqrt(4 / rng.chisquare(4, 10_000))
-    one, other = effects + sd * rng.normal(size=(3, 10_000)), sd * rng.normal(size=(3, 10_000))
-    x, s = one.mean(0) - other.mean(0), np.sqrt((one.var(0, ddof=1) + other.var(0, ddof=1)) / 3)
-    total = calibration.counted(fit_normal_means(x, s, df=4), effects)
+    rng, total = np.random.default_rng(0), Counter()
+    for _ in range(3):
+        effects, sd = calibration.effects(rng, 3400, 0.1, 4), 0.7 * np.sqrt(4 / rng.chisquare(4, 3400))
+        one, other = effects + sd * rng.normal(size=(3, 3400)), sd * rng.normal(size=(3, 3400))
+        x, s = one.mean(0) - other.mean(0), np.sqrt((one.var(0, ddof=1) + other.var(0, ddof=1)) / 3)
+        total += calibration.counted(fit_normal_means(x, s, df=4), effects)
     assert total["signs"] > 150
     assert_rates_kept(total)
 
@@ -55,6 +74,10 @@ def test_noise_is_not_called_real_in_regression(g, correlation):
     total = calibration.regression("null", correlation, 15, g, shape=(200, 40))
     assert total["fits_with_calls"] <= 1 and total["sets"] <= 1
     assert calibration.covered(total) > 0.95
+
+
+def test_small_effects_in_far_more_columns_than_rows_are_covered():
+    assert_covered(calibration.regression("dense", 0.5, 5, shape=(40, 600)))
 
 
 def test_real_genotypes(shared):
@@ -75,9 +98,9 @@ def test_many_small_effects_are_predicted_nearly_as_well_as_by_ridge(shared):
 
 
 @pytest.mark.parametrize("gaps", [False, True])
-@pytest.mark.parametrize("truth", ["flat", "steps", "random walk, steps of 1", "smooth"])
+@pytest.mark.parametrize("truth", calibration.TRENDS)
 def test_trend_bands(truth, gaps):
-    assert calibration.covered(calibration.trend(truth, 8, gaps)) > LEAST_COVERAGE
+    assert_covered(calibration.trend(truth, {"flat": 2, "steps": 4}.get(truth, 10), gaps))
 
 
 def test_a_random_walk_is_not_taken_for_noise():

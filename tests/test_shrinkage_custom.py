@@ -6,9 +6,12 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
+from calibration import point_laplace
 from scipy import stats
 
 from priorjit.shrinkage import Ash, ShrinkagePrior, fit_normal_means, fit_regression, fit_trend, posterior
+from priorjit.shrinkage.regression import sampling
+from priorjit.shrinkage.regression.chain import Chain
 
 x, v, b, a, p = sp.symbols("x v b a p")
 
@@ -19,12 +22,6 @@ def Phi(z):
 
 def log_normal(variance, mean=0):
     return -sp.log(2 * sp.pi * variance) / 2 - (x - mean) ** 2 / (2 * variance)
-
-
-def point_laplace():
-    halves = sp.exp(-a * x) * Phi((x - a * v) / sp.sqrt(v)) + sp.exp(a * x) * Phi(-(x + a * v) / sp.sqrt(v))
-    slab = sp.log(a / 2) + a**2 * v / 2 + sp.log(halves)
-    return ShrinkagePrior([(p, log_normal(v)), (1 - p, slab)], x, v, {p: (0.6, 0, 1), a: (1.5, 0, None)})
 
 
 def by_quadrature(estimate, error, null=0.6, rate=1.5):
@@ -170,3 +167,35 @@ def test_text_is_never_evaluated():
         ShrinkagePrior("-x**2 / (2*v)", x, v)
     odd = sp.Symbol("import os\n")
     assert "import os" not in ShrinkagePrior(log_normal(v + odd), x, v, {odd: (1, 0, None)}).source
+
+
+def test_small_knots_that_share_a_bend_are_not_taken_for_noise():
+    changes = np.zeros(500)
+    changes[[100, 225, 400]] = 3, -5, 4
+    noise = 0.4 * np.random.default_rng(0).normal(size=500)
+    fit = fit_trend(changes.cumsum().cumsum().cumsum() / (500 / 6) ** 2 + noise, 2, point_laplace())
+    assert fit.residual_var == pytest.approx(noise.var(), rel=0.05)
+
+
+def test_nearly_collinear_columns_match_importance_sampling(monkeypatch):
+    """The exact posterior is least squares' Student t, weighted by the Laplace density."""
+    rng, t = np.random.default_rng(0), np.linspace(1, 2, 100)
+    X = np.c_[t, t**2] - np.c_[t, t**2].mean(axis=0)
+    y = X @ [8, -4] + 0.3 * rng.normal(size=100)
+    best, squares = np.linalg.lstsq(X, y - y.mean())[:2]
+    draws = stats.multivariate_t(best, np.linalg.inv(X.T @ X) * squares / 96, 96).rvs(50_000, rng)
+    weights = np.exp(-1.5 * np.abs(draws).sum(axis=1))
+    monkeypatch.setattr(Chain, "update_prior", lambda self: None)
+    monkeypatch.setattr(sampling, "_starting_prior", lambda *_: point_laplace())
+    fit = fit_regression(X, y, point_laplace(), null_weight=1, sweeps=1500)
+    sd = np.sqrt(np.diag(np.cov(draws.T, aweights=weights)))
+    assert (fit.coef - np.average(draws, 0, weights)) / sd == pytest.approx(0, abs=0.15)
+    assert fit.coef_sd == pytest.approx(sd, rel=0.12)
+
+
+def test_intervals_keep_the_sign_of_a_one_sided_prior():
+    slab = sp.log(a) + a**2 * v / 2 - a * x + sp.log(Phi((x - a * v) / sp.sqrt(v)))
+    g = ShrinkagePrior([(p, log_normal(v)), (1 - p, slab)], x, v, {p: (0.6, 0, 1), a: (1.5, 0, None)})
+    rng = np.random.default_rng(0)
+    low, high = fit_normal_means(rng.normal(size=500) + 5 * (np.arange(500) < 10), 1, g).interval()
+    assert low.min() == 0 and np.median(high) > 0

@@ -140,3 +140,12 @@ def test_a_free_location_follows_the_data(rows, bounds):
         assert moved.converged
         assert moved.mean / unit - shift == pytest.approx(plain.mean, abs=1e-3)
     assert plain.prior.parameters["null"] > fit_normal_means(x, s, g, null_weight=1).prior.parameters["null"]
+
+
+@pytest.mark.parametrize("df", [2, 10])
+def test_intervals_with_df_match_quadrature_under_students_t(df):
+    effects, estimates = np.linspace(-12, 12, 24_001), [0.5, 4.0]
+    density = stats.norm.pdf(effects, 0, 2) * stats.t.pdf(np.c_[estimates] - effects, df, scale=0.7)
+    expected = [np.interp([0.025, 0.975], row.cumsum() / row.sum(), effects) for row in density]
+    found = posterior(estimates, 0.7, PointNormal(0, 4), df=df).interval()
+    assert np.transpose(found) == pytest.approx(np.array(expected), abs=0.05)

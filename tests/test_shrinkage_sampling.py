@@ -120,6 +120,13 @@ def test_rows_are_matched_by_label(study):
         fit_regression(X, y.set_axis(y.index + 1))
 
 
+def test_columns_may_be_labelled_by_numbers(study):
+    frame = pd.DataFrame(study[0], columns=np.arange(30)[::-1])
+    fit = fit_regression(frame, study[1], covariates=sparse.csr_array(study[2]))
+    assert fit.table().PosteriorMean[19] == fit.coef[10]
+    assert fit.predict(frame.iloc[:, ::-1], study[2]) == pytest.approx(fit.predict(study[0], study[2]))
+
+
 def test_the_estimator_takes_unshrunk_columns(study):
     X, y, Z = study
     frame = pd.DataFrame(np.c_[X, Z]).add_prefix("c")

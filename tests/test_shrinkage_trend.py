@@ -170,6 +170,10 @@ def test_an_index_gives_the_places():
     dated = pickle.loads(pickle.dumps(fit_trend(pd.Series(y, dates), 1)))
     assert dated.table().fitted[dates].to_numpy() == pytest.approx(fit.fitted, abs=0.02)
     pyplot.close(dated.plot())
+    as_text = pd.Series(y, dates.strftime("%Y-%m-%d %H:%M:%S.%f"))
+    assert fit_trend(as_text, 1).fitted == pytest.approx(fit.fitted, abs=0.02)
+    with pytest.raises(ValueError, match="dates as text"):
+        fit_trend(pd.Series(y, dates.strftime("%d/%m/%Y")), 1)
     with pytest.raises(ValueError, match="out of order"):
         fit_trend(pd.Series(y[order], order), 1)
     with pytest.raises(ValueError, match="a place for each of the 300 values"):

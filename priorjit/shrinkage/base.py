@@ -187,6 +187,14 @@ class Prior(Stored):
     def _has_mass_at_zero(self) -> bool:
         raise NotImplementedError
 
+    def _reach(self, s: float) -> tuple[float, float]:
+        """The least and the greatest effect that the prior allows, as far as its sign goes."""
+        x, step = np.array([-s, s]), 1e-9 * s
+        below, above = self._run("tails", x, np.full(2, s), np.array([-step, step])).rows
+        if below[0] + above[1] == 0:  # a point mass alone says nothing of signs
+            return -np.inf, np.inf
+        return -np.inf if below[0] > 0 else 0.0, np.inf if above[1] > 0 else 0.0
+
     def _penalty(self, null_weight: float) -> tuple[float, np.ndarray]:
         """ashr's penalty, (null_weight - 1) log(point mass), and its gradient in `w`."""
         null = self._null_mass() if null_weight > 1 else None

@@ -94,15 +94,17 @@ def _smooth(steps: Any, sites: Any, messages: Any, report: Any) -> None:
 
 @inlined
 def fit_given_sites(y: Any, steps: Any, sites: Any, messages: Any, report: Any) -> float:
-    """Report the curve, and as ERROR the precision of each coefficient. The result is the part of
-    -2 log likelihood that does not depend on y."""
+    """Report the curve, its variance, and as ERROR the precision of each coefficient. The result is the
+    part of -2 log likelihood that does not depend on y."""
     kalman.send_back(y, steps, sites, messages, np.intp(0), len(y))
     _smooth(steps, sites, messages, report)
     known, total = kalman.no_points(steps), log(messages[0, 0]) + log(messages[0, 1]) + log(messages[0, 2])
     for t in range(len(y)):
         message, kick = kalman.load(messages, t), kick_at(steps, t)
         total += log(1.0 + sites[t, 1] * kalman.precision_ahead(message, kick))
-        report[ERROR, t] = kalman.joined(known, message, kick)[1]
+        _, precision, variance, following, _ = kalman.joined(known, message, kick)
+        report[ERROR, t] = precision
+        report[VARIANCE, t] = variance + following**2 * sites[t, 1] / (1.0 + sites[t, 1] * precision)
         known = kalman.advanced(known, steps, sites, t, y[t])
     return total
 

@@ -44,10 +44,12 @@ def _t_over_z(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     return t / z
 
 
-def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The errors after both steps, and after the first. `x` is measured from the null value.
+def adjusted_errors(
+    x: np.ndarray, s: np.ndarray, df: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The errors after both steps; and after the first, with their degrees of freedom.
 
-    Rows with a NaN stay missing, and those with df = inf stay as given.
+    `x` is measured from the null value. Rows with a NaN stay missing, and those with df = inf stay as given.
     """
     s = np.where(np.isnan(df), np.nan, s)
     checks.without_missing(x, s)
@@ -66,6 +68,7 @@ def adjusted_errors(x: np.ndarray, s: np.ndarray, df: np.ndarray) -> tuple[np.nd
             f"`s` is 0 in row {rows[errors.argmin()]}, and with `df` that is only an estimate; "
             f"it takes {_LEAST_ROWS} rows with a positive `s` to improve on it"
         )
-    widened = s.copy()
+    widened, df = s.copy(), np.full(len(s), np.inf)
+    df[rows] = freedom
     s[rows], widened[rows] = errors, errors * _t_over_z(x[rows] / errors, freedom)
-    return widened, s
+    return widened, s, df

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,11 @@ import numpy as np
 from priorjit.shrinkage import checks, search, weights
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.posteriors import Estimates, Posterior, read_estimates
-from priorjit.shrinkage.priors import Ash, PointNormal, checked_prior
+from priorjit.shrinkage.priors import Ash, checked_prior
+from priorjit.shrinkage.student import StudentLikelihood
 
 _PILOT_ROWS = 20_000
-_LEAST_EFFECT = (
-    0.25  # standard errors: intervals allow for effects of this size where the data cannot see them
-)
+_WEAK_EFFECT = 0.25  # standard errors: where the search for the rival prior begins
 _PLAUSIBLE = 1.35  # the log-likelihood that a rival prior may lose: a one-sided test at 5%
 _CLEAR_GAIN = 6.0  # of log-likelihood; chance gives a wider grid as much about once in a thousand fits
 
@@ -49,34 +49,34 @@ class NormalMeansFit(Posterior):
     @functools.cached_property
     def _dense_rival(self) -> Prior | None:
         """A prior with no point mass and no narrow part, as far as the data allow one."""
-        if (self.null_weight or 1) == 1 or not isinstance(self.prior, Ash | PointNormal):
+        is_plain = (self.null_weight or 1) == 1 and self._student is None
+        if is_plain or not self.prior._has_mass_at_zero():
             return None
         counted = (self._s > 0) & (self._s < np.inf)
         x, s = self._x[counted], self._s[counted]
-        if self._moderated_s is not None:
-            # Adjusted errors grow with |x|, which hides weak effects. So move the z-scores onto others.
+        if self._student is not None:
+            s, df = (values[counted] for values in self._student)
+            return _widest_plausible(StudentLikelihood(x, s, df).fit, x, s)
+        if self._moderated_s is not None:  # format 2 lacks the degrees of freedom, but has the z-scores
             x, s = x / s * self._moderated_s[counted], self._moderated_s[counted]
-        least, grid = _LEAST_EFFECT * np.median(s), default_grid(x, s)
-        grid, rival = np.append(least, grid[grid > least]), None
-        best = self.prior._run("log_marginal", x, s).loglik
-        for first in range(len(grid)):
-            trial = fit_prior(Ash(grid[first:]), x, s, 1e-3)[0]
-            loglik = weights.slopes(trial, x, s).value
-            if loglik < best - _PLAUSIBLE:
-                break
-            rival, best = trial, max(best, loglik)
-        return rival
+
+        def fit(grid: np.ndarray) -> tuple[Prior, float]:
+            prior = fit_prior(Ash(grid), x, s, 1e-3)[0]
+            return prior, weights.slopes(prior, x, s).value
+
+        return _widest_plausible(fit, x, s)
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of equal-tailed credible intervals.
 
         Favouring the point mass is safe for discoveries, but where every effect is small it shrinks most
-        intervals to [0, 0]. So unless the data rule that case out, the intervals are widened to cover it too.
+        intervals to [0, 0]. So they are widened to cover effects as large as the data leave possible.
         """
         low, high = super().interval(level)
-        if not self.prior._has_mass_at_zero() or self._dense_rival is None:
+        if self._dense_rival is None:
             return low, high
-        dense = Posterior(Estimates(self._x, self._s, self.mean.shape), self._dense_rival).interval(level)
+        reach = self.prior._reach(float(np.median(self._s[(self._s > 0) & (self._s < np.inf)])))
+        dense = self._shaped(np.clip(self._ends(self._dense_rival, level), *reach))
         return np.minimum(low, dense[0]), np.maximum(high, dense[1])
 
     def __repr__(self) -> str:
@@ -90,6 +90,31 @@ def default_grid(x: np.ndarray, s: np.ndarray) -> np.ndarray:
     high = 2 * float(np.max(np.sqrt(np.maximum(size - s, 0.0)) * np.sqrt(size + s))) or 8 * low
     steps = max(math.ceil(2 * math.log2(high / low) - 1e-9), 0)
     return np.append(0.0, high * math.sqrt(2) ** np.arange(-steps, 1))
+
+
+def _widest_plausible(
+    fit: Callable[[np.ndarray], tuple[Prior, float]], x: np.ndarray, s: np.ndarray
+) -> Prior | None:
+    """Of the priors that `fit` gives, the one with the widest smallest part that the data allow."""
+    whole, weak = default_grid(x, s), _WEAK_EFFECT * np.median(s)
+    grid = np.append(weak * math.sqrt(2) ** np.arange(-10, 1), whole[whole > weak])
+    least_loglik, rival = fit(whole)[1] - _PLAUSIBLE, None
+    low, high = 0, len(grid)
+    while low < high:  # leaving out a component can only lower the likelihood, so bisect
+        first = (low + high) // 2
+        trial, loglik = fit(grid[first:])
+        if loglik >= least_loglik:
+            rival, low = trial, first + 1
+        else:
+            high = first
+    if 0 < low < len(grid) and grid[low - 1] < np.median(s):
+        # Effects below the noise get intervals as wide as this part is, so the grid's steps are too coarse.
+        for least in np.geomspace(grid[low - 1], grid[low], 5)[1:-1]:
+            trial, loglik = fit(np.append(least, grid[low:]))
+            if loglik < least_loglik:
+                break
+            rival = trial
+    return rival
 
 
 def _pilot(x: np.ndarray, s: np.ndarray, size: int = _PILOT_ROWS) -> tuple[np.ndarray, np.ndarray]:

@@ -43,7 +43,8 @@ class Gradient(NamedTuple):
 
 
 def squared(vector: np.ndarray) -> float:
-    return float(np.einsum("i,i", vector, vector))  # BLAS would wake its threads for this
+    # For a long vector, BLAS would wake its threads.
+    return float(vector.dot(vector) if len(vector) < 4096 else np.einsum("i,i", vector, vector))
 
 
 def under_noise(prior: Prior, sigma: float) -> Prior:

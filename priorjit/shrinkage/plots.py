@@ -96,6 +96,10 @@ def regression(fit: RegressionFit) -> Any:
 def trend(fit: TrendFit) -> Any:
     figure, axis = pyplot.subplots(figsize=(9, 3.6), layout="constrained")
     x = np.arange(len(fit.fitted)) if fit.x is None else fit.x
+    if x.dtype.kind == "m":  # matplotlib would show a count of the type's own ticks
+        unit, name = ("D", "days") if np.ptp(x) > np.timedelta64(2, "D") else ("s", "seconds")
+        x = x / np.timedelta64(1, unit)  # type: ignore[call-overload]
+        axis.set(xlabel=name)
     order, (low, high) = np.argsort(x, kind="stable"), fit.interval(0.95)
     if fit.y is not None:
         axis.plot(x, fit.y, ".", color="0.7", markersize=3, zorder=1)

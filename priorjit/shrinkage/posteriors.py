@@ -11,6 +11,7 @@ from priorjit.shrinkage import checks, labels, moderation
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.kernels import UNINFORMATIVE
 from priorjit.shrinkage.priors import checked_prior
+from priorjit.shrinkage.student import Noise, posterior_noise, student_noise
 from priorjit.shrinkage.summaries import Summaries
 
 _CHUNK = 2**16  # rows whose quantiles are sought together
@@ -26,6 +27,7 @@ class Estimates(NamedTuple):
     axes: tuple[Any, ...] | None = None
     given_s: np.ndarray | None = None
     moderated_s: np.ndarray | None = None
+    moderated_df: np.ndarray | None = None
 
 
 def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
@@ -36,20 +38,22 @@ def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
     df = labels.aligned("df", df, *(("x", x) if labels.is_pandas(x) else ("s", s)))
     is_free = isinstance(prior, BoundedPrior) and prior._locations() and not prior._has_mass_at_zero()
     null = np.nanmedian(values) if is_free else 0.0
-    adjusted, moderated = moderation.adjusted_errors(
+    adjusted, *moderated = moderation.adjusted_errors(
         values - null, errors, checks.for_each_row("df", df, shape)
     )
-    return Estimates(values, adjusted, shape, axes, errors.copy(), moderated)
+    return Estimates(values, adjusted, shape, axes, errors.copy(), *moderated)
 
 
 class Posterior(Summaries):
     """Summaries with the shape of `x`. The mean is ready at once, and the others on first use."""
 
     _since_format_2: tuple[str, ...] = ("_missing", "_axes", "_given_s")
-    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2)
+    _since_format_3 = ("_student",)
+    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2, *_since_format_3)
 
     def __init__(self, rows: Estimates, prior: Prior) -> None:
         self.prior, self._axes, self._given_s = prior, rows.axes, rows.given_s
+        self._student = None if rows.moderated_df is None else (rows.moderated_s, rows.moderated_df)
         prior._check_limit(rows.s)
         # Copies of the data, since later summaries must not see the caller's changes.
         (mean, self._x, self._s), self._missing = prior._each_row("kept_mean", rows.x, rows.s)
@@ -139,46 +143,60 @@ class Posterior(Summaries):
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of equal-tailed credible intervals."""
-        level = checks.level("level", level)
+        low, high = self._shaped(self._ends(self.prior, checks.level("level", level)))
+        return low, high
+
+    def _ends(self, prior: Prior, level: float) -> np.ndarray:
+        """Adjusted errors get only the tail beyond 0 right, so with `df` this uses Student's t itself."""
         self._require_tails("an interval")
         ends = np.empty((2, len(self._x)))
-        for side in (0, 1):
-            for first in range(0, len(self._x), _CHUNK):
-                rows = slice(first, first + _CHUNK)
-                ends[side, rows] = _quantiles(self.prior, self._x[rows], self._s[rows], (1 - level) / 2, side)
-        return self._shaped(ends[0]), self._shaped(ends[1])
+        for first in range(0, len(self._x), _CHUNK):
+            rows = slice(first, first + _CHUNK)
+            x, s = self._x[rows], self._s[rows]
+            noise = Noise(s[None], np.ones((1, len(s))))
+            if self._student is not None:
+                moderated, df = (values[rows] for values in self._student)
+                scale = np.where((s > 0) & (s < np.inf), moderated, s)
+                noise = posterior_noise(prior, x, student_noise(scale, df))[0]
+            ends[:, rows] = [_quantiles(prior, x, noise, (1 - level) / 2, side) for side in (0, 1)]
+        return ends
 
     def __repr__(self) -> str:
         return f"<Posterior of {self.mean.size} effects under {self.prior!r}>"
 
 
-def _quantiles(prior: Prior, x: np.ndarray, s: np.ndarray, tail: float, side: int) -> np.ndarray:
+def _quantiles(prior: Prior, x: np.ndarray, noise: Noise, tail: float, side: int) -> np.ndarray:
     """The values with probability `tail` below them (side 0) or above them (side 1)."""
     from scipy.optimize.elementwise import find_root
 
-    mean, sd = prior._run("moments", x, s).rows
+    means, sds = np.stack([prior._run("moments", x, s).rows for s in noise.errors], axis=1)
+    mean = means[0] + np.sum(noise.shares * (means - means[0]), axis=0)
+    sd = np.hypot.reduce(np.sqrt(noise.shares) * np.hypot(sds, means - mean), axis=0)
     sign = (1.0, -1.0)[side]  # mirroring the upper tail makes it a lower one
 
-    def excess(distance: Any, x: Any, s: Any, sd: Any) -> np.ndarray:
-        beyond = prior._run("tails", np.ravel(x), np.ravel(s), np.ravel(sign * distance * sd)).rows[side]
+    def excess(distance: Any, rows: Any) -> np.ndarray:
+        rows = np.ravel(rows).astype(np.intp)
+        estimates, end, beyond = x[rows], sign * np.ravel(distance) * sd[rows], 0.0
+        for s, share in zip(*noise, strict=True):
+            beyond += share[rows] * prior._run("tails", estimates, s[rows], end).rows[side]
         return np.log(beyond / tail + 1e-3) - np.log1p(1e-3)  # nearer to a straight line than `beyond`
 
-    spread = sd > 0
-    x, s, sd, centre = x[spread], s[spread], sd[spread], sign * mean[spread] / sd[spread]
+    spread = np.flatnonzero(sd > 0)
+    centre = sign * mean[spread] / sd[spread]
     # Cantelli's inequality brackets the quantile, and the jump at zero narrows that or settles it.
     low, high = centre - 1.01 / np.sqrt(tail), centre + 1.5
-    is_negative, is_positive = excess(-_ALMOST_ZERO, x, s, sd) >= 0, excess(_ALMOST_ZERO, x, s, sd) < 0
+    is_negative, is_positive = excess(-_ALMOST_ZERO, spread) >= 0, excess(_ALMOST_ZERO, spread) < 0
     low[is_positive] = np.maximum(low[is_positive], _ALMOST_ZERO)
     high[is_negative] = np.minimum(high[is_negative], -_ALMOST_ZERO)
-    distance, moving = np.zeros(len(x)), (is_negative | is_positive) & (low < high)
+    distance, moving = np.zeros(len(spread)), (is_negative | is_positive) & (low < high)
     if moving.any():
-        bracket, known = (low[moving], high[moving]), (x[moving], s[moving], sd[moving])
+        bracket, known = (low[moving], high[moving]), (spread[moving],)
         distance[moving] = find_root(
             excess, bracket, args=known, tolerances={"xatol": 1e-12, "fatol": 1e-12}
         ).x
     # Where the whole posterior is narrower than a float's spacing, there is no bracket.
     distance = np.where(np.isnan(distance) | (low >= high) & (is_negative | is_positive), centre, distance)
-    mean[spread] = sign * distance * sd + 0.0
+    mean[spread] = sign * distance * sd[spread] + 0.0
     return mean
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from priorjit.shrinkage import checks, labels
 
+_ISO_DATE, _OTHER_DATE = r"\d{4}([-/])\d\d\1\d\d", r"\d\d?([-/.])\d\d?\1\d\d"
+
 
 class Series(NamedTuple):
     """`points` are the distinct places in order, with a mean spacing of 1, and `places` gives each row's."""
@@ -29,6 +31,10 @@ def _as_array(x: Any) -> np.ndarray:
             x = x.to_timestamp()
         elif x.inferred_type in ("date", "datetime", "datetime64"):
             x = pandas.to_datetime(x, utc=True).tz_localize(None)
+        elif x.inferred_type == "string" and x.str.match(_ISO_DATE).all():
+            x = pandas.to_datetime(x, utc=True, format="ISO8601").tz_localize(None)
+        elif x.dtype == object:
+            x = x.infer_objects()
     array = np.asarray(x)
     if array.dtype == object and array.size and hasattr(array.flat[0], "toordinal"):
         array = array.astype("datetime64[us]")
@@ -37,6 +43,11 @@ def _as_array(x: Any) -> np.ndarray:
 
 def _index_as_places(index: Any) -> np.ndarray:
     x = _as_array(index)
+    if index.inferred_type == "string" and x.dtype.kind != "M" and index.str.match(_OTHER_DATE).all():
+        raise ValueError(
+            f"the index of `y` holds dates as text, such as {index[0]!r}, where day and month could be either "
+            "way round; convert it with `pandas.to_datetime`, or pass `y.to_numpy()` for even spacing"
+        )
     if x.dtype.kind not in "iufMm":  # names say nothing about spacing
         return np.arange(len(x))
     if x.dtype.kind in "iu" and not (index.is_monotonic_increasing or index.is_monotonic_decreasing):

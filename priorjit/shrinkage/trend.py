@@ -16,6 +16,7 @@ from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_prior, warn_
 from priorjit.shrinkage.objective import Objective, squared, under_noise
 from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
+from priorjit.shrinkage.random_walk import RandomWalk
 from priorjit.shrinkage.series import read_series
 from priorjit.shrinkage.storage import Stored
 from priorjit.shrinkage.trend_basis import TrendBasis
@@ -29,7 +30,7 @@ _SPARSE_UP_TO, _DENSE_FROM = -5.0, 6.0  # the log evidence for a change at every
 
 @dataclass(repr=False, eq=False)
 class TrendFit(Stored):
-    """`fitted` and `sd` are the curve's posterior mean and standard deviation, over all sets of knots.
+    """`fitted` is the curve's posterior mean over all sets of knots, and `sd` is its standard error.
 
     `knots` are the rows that begin each new piece in one typical set, and `elbo` is that set's.
     `x` and `y` are the data.
@@ -78,20 +79,21 @@ class _Start(NamedTuple):
     `typical` keeps the other's."""
 
     chains: list[Chain]
+    walk: RandomWalk | None = None  # unless the data rule it out
     is_dense: bool = False  # whether both have a change at every point
     typical: tuple[np.ndarray, np.ndarray] | None = None
 
 
-def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[float, float, np.ndarray]:
-    """A random walk's step and noise, and the sizes of those of the chain's knots that are far beyond it."""
-    (sizes, errors), jumps = sparse.evidence(), np.zeros(len(basis.columns))
+def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[RandomWalk, np.ndarray]:
+    """A random walk, and the sizes of those of the chain's knots that are far beyond its step."""
+    sizes, jumps = sparse.evidence()[0], np.zeros(len(basis.columns))
     for _ in range(3):
-        step, sigma = basis.random_walk(y, jumps / sparse.sigma)
-        is_jump = sparse.has_knot() & (np.abs(sizes) > _JUMP * np.hypot(errors, step))
+        walk = RandomWalk(basis, y, jumps / sparse.sigma)
+        is_jump = sparse.has_knot() & (np.abs(sizes) > _JUMP * np.hypot(walk.change_errors(), walk.step))
         if is_jump.sum() <= np.count_nonzero(jumps):
             break
         jumps = np.abs(sizes) * is_jump
-    return step, sigma, jumps
+    return walk, jumps
 
 
 def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Start:
@@ -122,31 +124,32 @@ def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Sta
         return settled(Ash(grid, sparsity=1 - min(expected / size, 0.5), scaled=False), sigma)
 
     sparse = with_knots(grid_through(least), 5)
-    step, walk_sigma, jumps = _walk_with_jumps(basis, objective.y, sparse)
+    walk, jumps = _walk_with_jumps(basis, objective.y, sparse)
     # One component must match the walk's step: a mixture of two would have tails that pass for noise.
-    grid = grid_through(step)
+    step, grid = walk.step, grid_through(walk.step)
     w = np.where(grid > step, (1 + np.count_nonzero(jumps)) / size / len(grid), 1.0 * (grid == step))
-    walk = Ash(grid, w / w.sum(), scaled=False), walk_sigma, np.hypot(step, jumps)
-    dense = settled(*walk)
+    as_walk = Ash(grid, w / w.sum(), scaled=False), walk.noise, np.hypot(step, jumps)
+    dense = settled(*as_walk)
     gain = dense.log_evidence() - sparse.log_evidence()
     if gain > _DENSE_FROM:
-        return _Start([dense, settled(*walk)], is_dense=True)
+        return _Start([dense, settled(*as_walk)], walk, is_dense=True)
     if gain < _SPARSE_UP_TO:
         return _Start([sparse, with_knots(grid_through(least), 50)])
-    start = _Start([sparse, dense], typical=sparse.typical())
+    start = _Start([sparse, dense], walk, typical=sparse.typical())
     sparse.prior = _nearest(dense.prior, sparse.prior)
     return start
 
 
 def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> _Start:
     """Two settled chains under the caller's prior."""
-    chains, is_dense, _ = start = _guides(objective, degree, rng)
+    chains, _, is_dense, _ = start = _guides(objective, degree, rng)
     basis, sigma = objective.design, chains[0].sigma
     # Our own grid finds the knots for a prior whose start may be far off.
     for chain in chains:
         if isinstance(prior, BoundedPrior):
-            coef, is_clear = chain.typical()
-            x, s = chain.evidence() if is_dense else (coef * is_clear, chain.sigma / basis.norms)
+            x, s = (
+                chain.evidence() if is_dense else _as_estimates(chain.typical()[0], chain.sigma / basis.norms)
+            )
             chain.prior, _ = fit_prior(prior, x, s, 1e-2, objective.null_weight)
             chain.settle(_SETTLING)
         elif isinstance(prior, Ash) and prior.sk is not None:
@@ -160,6 +163,13 @@ def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Gene
             grid = chain.prior._fixed() / (sigma if prior.is_scaled else 1.0)
             chain.prior = prior._on_grid(grid)._replaced(_w=chain.prior._w)
     return start
+
+
+def _as_estimates(coef: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Knots, as estimates that stand out. Many small ones may share a bend, with none of them clear;
+    a prior fitted to them as they are would shrink to a point, and leave the bend to the noise."""
+    size = math.sqrt(squared(coef) / np.count_nonzero(coef)) if coef.any() else math.inf
+    return coef, np.minimum(errors, size / _JUMP)
 
 
 def _nearest(prior: Prior, guide: Prior) -> Prior:
@@ -225,16 +235,17 @@ def fit_trend(
 
     with progress_bar("fit_trend", progress) as bar:
         objective = Objective(basis, bends, bar.update, null_weight)
-        (chains, _, typical), converged = (
-            _chains(objective, degree, prior, np.random.default_rng(seed)),
-            False,
-        )
+        chains, walk, _, typical = _chains(objective, degree, prior, np.random.default_rng(seed))
+        converged = False
         while not converged and (kept := chains[0].count) < max_sweeps:
             chains[0].compare_notes(chains[1])
             for chain in chains:
                 chain.sample(min(_BATCH, max_sweeps - kept))
             fitted, sd, agree = _pooled(chains, basis.at_points(bends))
             converged = agree and chains[0].count >= _LEAST_KEPT
+        if walk:
+            # The chains take their prior and noise as known, and favour few knots. The walk does neither.
+            sd = np.maximum(sd, walk.error_of(fitted))
         candidates = []
         offers = [(chain, chain.typical()) for chain in chains]
         if typical:

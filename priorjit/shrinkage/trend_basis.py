@@ -51,7 +51,7 @@ class TrendBasis(Design):
         """`places` says at which of the `points` each observation lies. By default there is one at each."""
         self._points = np.arange(float(size)) if points is None else points
         self.places = np.arange(size) if places is None else places
-        self.rows, self.cost, self._degree = len(self.places), 10.0 * size, degree
+        self.rows, self.cost, self.degree = len(self.places), 10.0 * size, degree
         self._counts = np.bincount(self.places, minlength=size)
         self.steps = _steps(self._points, self._counts, degree)
         self._seen = np.flatnonzero(self._counts)
@@ -87,8 +87,8 @@ class TrendBasis(Design):
 
     def _factors(self) -> list[np.ndarray]:
         """The curve is its coefficients, multiplied by each of these in turn and summed cumulatively."""
-        spacings = [kalman.GAP + order for order in reversed(range(self._degree))]
-        return [self.steps[:-1, column] for column in (kalman.KICK + self._degree, *spacings)]
+        spacings = [kalman.GAP + order for order in reversed(range(self.degree))]
+        return [self.steps[:-1, column] for column in (kalman.KICK + self.degree, *spacings)]
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         values = np.zeros(len(self._points))
@@ -114,7 +114,7 @@ class TrendBasis(Design):
 
     def roughness(self, y: np.ndarray) -> tuple[float, float]:
         """A robust estimate of the noise, and the largest coefficient of the curve that passes through y."""
-        order, seen = self._degree + 1, self._seen
+        order, seen = self.degree + 1, self._seen
         x, means, counts = (
             np.lib.stride_tricks.sliding_window_view(values[seen], order + 1)
             for values in (self._points, self.at_points(y), self._counts)
@@ -126,36 +126,3 @@ class TrendBasis(Design):
         typical = typical if typical > 1e-9 * noises.max() else noises.mean() or y.std()
         coef = differences * math.factorial(order) * np.sqrt((x[:, -1] - x[:, 0]) / order)
         return float(typical), float(max(coef.max(), typical / self.norms.max()))
-
-    def random_walk(self, y: np.ndarray, jumps: np.ndarray) -> tuple[float, float]:
-        """The standard deviations of the coefficients and of the noise, if all come from one normal.
-
-        The exceptions are `jumps`, a size for each column in units of the noise, which is mostly 0.
-        These are posterior means: the likelihood often peaks at no noise, which would leave no band.
-        """
-        from scipy.special import softmax
-
-        (sites, messages, report), unit = self.work_space(), math.sqrt(squared(y) / len(y))
-        freedom = len(y) - self._degree - 1
-
-        def fitted(log_ratio: float) -> tuple[float, float]:
-            ratio = math.exp(log_ratio)
-            sites[self.columns, 1] = ratio**2 + jumps**2
-            determinant, squares = self.deviance(y / unit, sites, messages, report)
-            variance = squares / freedom
-            # A flat prior on the two standard deviations, in the angle between them.
-            angle = log_ratio - math.log(ratio**2 + balance**2)
-            return angle - (determinant + freedom * math.log(variance)) / 2, variance
-
-        balance = math.sqrt(
-            math.comb(2 * self._degree + 2, self._degree + 1)
-        )  # the ratio at which both show alike
-        low, high = -math.log(10 * self.norms.max()), math.log(100 * balance)
-        for _ in range(3):  # each round closes in on where the mass is
-            log_ratios = np.linspace(low, high, 13)
-            heights, variances = np.transpose([fitted(log_ratio) for log_ratio in log_ratios])
-            likely = np.flatnonzero(heights > heights.max() - 8)
-            low, high = log_ratios[[max(likely[0] - 1, 0), min(likely[-1] + 1, 12)]]
-        shares = softmax(heights)
-        steps = shares @ (variances * np.exp(2 * log_ratios))
-        return unit * math.sqrt(steps), unit * math.sqrt(shares @ variances)

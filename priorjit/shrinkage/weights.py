@@ -115,3 +115,21 @@ def maximise(
             bending = None
         prior, at = trial, there
     return prior, at.gap
+
+
+def maximise_tabulated(densities: np.ndarray, counts: np.ndarray, gap: float) -> tuple[np.ndarray, float]:
+    """The best weights and their log-likelihood, from each component's density at rows with `counts`."""
+
+    def loglik(w: np.ndarray) -> float:
+        return float(np.sum(counts * np.log(np.einsum("k,ki", w, densities) + 1e-300)))
+
+    w = np.full(len(densities), 1 / len(densities))
+    for _ in range(_MOST_STEPS):
+        ratios = densities / np.einsum("k,ki", w, densities)
+        at = Slopes(loglik(w), np.einsum("ki,i", ratios, counts), counts.sum())
+        if at.gap <= gap:
+            break
+        direction = newton_target(w, at, np.einsum("ki,li->kl", ratios * counts, ratios)) - w
+        em = w * at.gradient / (w @ at.gradient)
+        w = max([em, *(w + length * direction for length in (0.99, 0.5, 0.1))], key=loglik)
+    return w, loglik(w)

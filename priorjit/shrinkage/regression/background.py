@@ -17,7 +17,7 @@ from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.chain import Chain
 
 _LEAST_SWEEPS, _MOST_SWEEPS, _WORK = 60, 400, 3e8
-_HIDDEN_SHARE = 0.3  # of the residual variance, which the chain starts by putting down to small effects
+_ONE_SIDED = 1.645  # standard errors: an upper bound at 95%
 
 
 class Background(NamedTuple):
@@ -32,7 +32,9 @@ def _dense_prior(objective: Objective, coef: np.ndarray, sigma: float) -> tuple[
     """A prior, and the place of the component with most of its mass, which spreads the signal evenly.
     If the data object, the chain moves that mass to narrower ones; if they cannot tell, it stays."""
     norms = objective.design.norms
-    signal = squared(coef * norms / sigma) + _HIDDEN_SHARE * objective.rows
+    # With more columns than rows, small effects can pass for all of the noise.
+    signal = squared(coef * norms / sigma) + objective.rows
+    signal *= 1 + _ONE_SIDED * math.sqrt(2 / objective.rows)  # few rows leave the variance itself in doubt
     even = sigma * math.sqrt(signal / squared(norms))
     negligible = 0.3 * sigma / math.sqrt(squared(norms) / math.sqrt(objective.rows))
     below = min(max(math.ceil(math.log2(even / negligible)), 1), 30)

@@ -12,6 +12,8 @@ from priorjit.shrinkage import checks, labels
 def read_covariates(covariates: Any, X: Any, rows: int) -> np.ndarray:
     if covariates is None:
         return np.zeros((rows, 0))
+    if hasattr(covariates, "toarray"):
+        covariates = covariates.toarray()
     values = checks.numbers("covariates", labels.aligned_rows("covariates", covariates, "X", X))
     if values.ndim not in (1, 2) or len(values) != rows:
         raise ValueError(f"`covariates` must have the {rows} rows of `X`, but has shape {values.shape}")

@@ -17,17 +17,20 @@ from priorjit.shrinkage.regression.sampled_posterior import SampledPosterior
 from priorjit.shrinkage.storage import Stored
 
 
-def column_names(table: Any) -> tuple[str, ...] | None:
+def column_names(table: Any) -> tuple[Any, ...] | None:
+    """A DataFrame's labels, unless they repeat or only count the columns."""
     names = tuple(getattr(table, "columns", ()))
-    are_usable = names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-    return names if are_usable else None
+    return names if len(set(names)) == len(names) and names != tuple(range(len(names))) else None
 
 
-def _by_name(argument: str, table: Any, wanted: tuple[str, ...] | None) -> Any:
-    names = column_names(table)
-    if not names or not wanted or names == wanted:
+def _by_name(argument: str, table: Any, wanted: tuple[Any, ...] | None) -> Any:
+    names = tuple(getattr(table, "columns", ()))
+    if not names or not wanted or names == wanted or len(set(names)) < len(names):
         return table
-    if missing := sorted(set(wanted) - set(names), key=wanted.index):
+    offered = set(names)
+    if missing := [name for name in wanted if name not in offered]:
+        if not all(isinstance(name, str) for name in (*names, *wanted)):
+            return table  # only text is surely meant as a name
         raise ValueError(f"`{argument}` lacks the column {missing[0]!r}, which the fit was given")
     return table[list(wanted)]
 

@@ -104,7 +104,8 @@ class SampledPosterior(Summaries):
         (mean, sd), z = self._background, -ndtri(tail)
         # A large effect that wanders among correlated columns inflates `sd`, and the draws have that in hand.
         most = 2 * z * self._background_size
-        return np.clip(mean - z * sd, low - most, low), np.clip(mean + z * sd, high, high + most)
+        wide = np.clip([mean - z * sd, mean + z * sd], *self.prior._reach(float(sd.max())))
+        return np.clip(wide[0], low - most, low), np.clip(wide[1], high, high + most)
 
     def cdf(self, threshold: Any) -> np.ndarray:
         """P(coefficient <= threshold), for one threshold or one for each column."""

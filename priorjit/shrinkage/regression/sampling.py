@@ -10,7 +10,6 @@ from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.designs import Design
 from priorjit.shrinkage.normal_means import fit_prior
 from priorjit.shrinkage.objective import Objective, State, under_noise
-from priorjit.shrinkage.priors import Ash, PointNormal
 from priorjit.shrinkage.regression.background import Background, background
 from priorjit.shrinkage.regression.chain import Chain
 
@@ -96,7 +95,7 @@ class _Tally:
             self._w += chain.prior._w
             self._variance += chain.sigma**2
             if self.sweeps % self._stride == 0:
-                used = np.flatnonzero(chain.coef)
+                used = chain.coef.nonzero()[0]
                 self._draws.append((used.astype(np.int32), chain.coef[used]))
             self.sweeps += 1
         self._totals += sums
@@ -164,7 +163,6 @@ def sample(
         if tally.sweeps >= sweeps and tally.noise() <= (_PRECISE if tally.sweeps < spare else _ADEQUATE):
             break
         chain.find_partners()
-    # A user's own prior may rule out what a background of normal effects would allow, such as one sign.
-    if null_weight > 1 and isinstance(chain.prior, Ash | PointNormal) and chain.prior._has_mass_at_zero():
+    if null_weight > 1 and chain.prior._has_mass_at_zero():
         return tally.result()._replace(background=background(objective, chain))
     return tally.result()
