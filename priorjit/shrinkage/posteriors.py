@@ -53,7 +53,7 @@ class Posterior(Summaries):
 
     def __init__(self, rows: Estimates, prior: Prior) -> None:
         self.prior, self._axes, self._given_s = prior, rows.axes, rows.given_s
-        self._student = None if rows.moderated_df is None else (rows.moderated_s, rows.moderated_df)
+        self._student: Any = None if rows.moderated_df is None else (rows.moderated_s, rows.moderated_df)
         prior._check_limit(rows.s)
         # Copies of the data, since later summaries must not see the caller's changes.
         (mean, self._x, self._s), self._missing = prior._each_row("kept_mean", rows.x, rows.s)

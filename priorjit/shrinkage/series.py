@@ -45,8 +45,8 @@ def _index_as_places(index: Any) -> np.ndarray:
     x = _as_array(index)
     if index.inferred_type == "string" and x.dtype.kind != "M" and index.str.match(_OTHER_DATE).all():
         raise ValueError(
-            f"the index of `y` holds dates as text, such as {index[0]!r}, where day and month could be either "
-            "way round; convert it with `pandas.to_datetime`, or pass `y.to_numpy()` for even spacing"
+            f"the index of `y` holds dates as text, such as {index[0]!r}, where day and month could be "
+            "either way round; convert it with `pandas.to_datetime`, or pass `y.to_numpy()` for even spacing"
         )
     if x.dtype.kind not in "iufMm":  # names say nothing about spacing
         return np.arange(len(x))
