@@ -57,8 +57,6 @@ class NormalMeansFit(Posterior):
         if self._student is not None:
             s, df = (values[counted] for values in self._student)
             return _widest_plausible(StudentLikelihood(x, s, df).fit, x, s)
-        if self._moderated_s is not None:  # format 2 lacks the degrees of freedom, but has the z-scores
-            x, s = x / s * self._moderated_s[counted], self._moderated_s[counted]
 
         def fit(grid: np.ndarray) -> tuple[Prior, float]:
             prior = fit_prior(Ash(grid), x, s, 1e-3)[0]

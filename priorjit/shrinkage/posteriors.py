@@ -47,9 +47,8 @@ def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
 class Posterior(Summaries):
     """Summaries with the shape of `x`. The mean is ready at once, and the others on first use."""
 
-    _since_format_2: tuple[str, ...] = ("_missing", "_axes", "_given_s")
-    _since_format_3 = ("_student",)
-    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2, *_since_format_3)
+    _since_format_2: tuple[str, ...] = ("_missing", "_axes", "_given_s", "_student")
+    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2)
 
     def __init__(self, rows: Estimates, prior: Prior) -> None:
         self.prior, self._axes, self._given_s = prior, rows.axes, rows.given_s

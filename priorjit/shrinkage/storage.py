@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-FORMAT = 3
+FORMAT = 2
 
 
 class Stored:
@@ -12,7 +12,6 @@ class Stored:
 
     _stored: tuple[str, ...]
     _since_format_2: tuple[str, ...] = ()  # None in an object that was saved before
-    _since_format_3: tuple[str, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": FORMAT} | {name.lstrip("_"): getattr(self, name) for name in self._stored}
@@ -20,7 +19,6 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(f"this {type(self).__name__} was saved by a later priorjit; upgrade to open it")
-        for version, names in ((2, self._since_format_2), (3, self._since_format_3)):
-            if state["format"] < version:
-                state = {name.lstrip("_"): None for name in names} | state
+        if state["format"] < 2:
+            state = {name.lstrip("_"): None for name in self._since_format_2} | state
         vars(self).update({name: state[name.lstrip("_")] for name in self._stored})
