@@ -36,15 +36,14 @@ class NormalMeansFit(Posterior):
     `gap` is how much the objective could still gain: a bound for an Ash, and otherwise Newton's estimate.
     """
 
-    _stored = (*Posterior._stored, "converged", "gap", "null_weight", "_moderated_s")
-    _since_format_2: tuple[str, ...] = (*Posterior._since_format_2, "null_weight", "_moderated_s")
+    _stored = (*Posterior._stored, "converged", "gap", "null_weight")
+    _since_format_2: tuple[str, ...] = (*Posterior._since_format_2, "null_weight")
 
     def __init__(
         self, rows: Estimates, prior: Prior, converged: bool, gap: float, null_weight: float
     ) -> None:
         super().__init__(rows, prior)
         self.converged, self.gap, self.null_weight = converged, gap, null_weight
-        self._moderated_s = rows.moderated_s
 
     @functools.cached_property
     def _dense_rival(self) -> Prior | None:
