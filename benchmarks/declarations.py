@@ -45,6 +45,7 @@ def wait_after_interrupt(text, delay=1.5):
     prior = pj.compile(text)
     u = np.random.default_rng(0).random((5_000_000, prior.ndim))
     prior.transform(u[:20_000])
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts deaf to it
     threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
     start = time.perf_counter()
     try:

@@ -56,10 +56,11 @@ def point_normal_fit(x, s):
 def fits():
     for rows in (500, 1_000_000):
         x, s = estimates(rows)
-        assert pj.fit_normal_means(x, s, pj.PointNormal()).loglik > -point_normal_fit(x, s).fun - 1e-6
+        plain = pj.fit_normal_means(x, s, pj.PointNormal(), null_weight=1)
+        assert plain.loglik > -point_normal_fit(x, s).fun - 1e-6
         yield compare(
             f"fit_normal_means, PointNormal, {rows:,} rows",
-            lambda x=x, s=s: pj.fit_normal_means(x, s, pj.PointNormal()),
+            lambda x=x, s=s: pj.fit_normal_means(x, s, pj.PointNormal(), null_weight=1),
             {"L-BFGS-B by hand": lambda x=x, s=s: point_normal_fit(x, s)},
             rounds=2,
         )

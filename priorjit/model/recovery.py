@@ -20,13 +20,13 @@ def _undo(builder: Builder, link: Link, margin: float) -> Any:
         operand, cell = node.operands[position], builder.of_node[node]
         if node.operation != "copy":
             others = [builder.cell(v) for k, v in enumerate(node.operands) if k != position]
-            operands = cell, error, margin, offset, sign, *node.range, *others
-            detail = node.operation, position, kind, min(map(abs, (*node.range, *range_of(operand)))) < 1e300
+            detail, rest = (node.operation, position, kind), (margin, offset, sign, *node.range, *others)
+            bounded = min(map(abs, (*node.range, *range_of(operand)))) < 1e300
+            # Without bounds the error is not read, and naming it would keep its steps in the kernel.
+            operands = *range_of(operand), cell, error if bounded else 0.0, *rest
             problem = "it is outside the support"
-            cell = builder.add(
-                "undo", *range_of(operand), *operands, detail=detail, name=name, problem=problem
-            )
-            error = builder.add("undo_error", *operands, detail=detail[:3])
+            error = builder.add("undo_error", cell, error, *rest, detail=detail)
+            cell = builder.add("undo", *operands, detail=(*detail, bounded), name=name, problem=problem)
         builder.of_node[operand] = cell
     return error
 
