@@ -184,3 +184,15 @@ def test_oddities_far_down_a_long_file(saved):
     assert samples[-3:].tolist() == [1.5, -2.5, 4] and weights.sum() == 750_004
     with pytest.raises(ValueError, match="line 300002 .* has 3 values"):
         read_samples(saved(f"weight;a\n{rows}1;2;3\n3;4\n"))
+
+
+def test_a_file_long_enough_to_be_parsed_in_parts(tmp_path):
+    values = np.random.default_rng(0).random((150_000, 4))
+    lines = ["a,b,c,d", *(",".join(map(repr, row)) for row in values.tolist())]
+    lines[100_000:100_000] = ["", "a,b,c,d"]
+    (path := tmp_path / "long.csv").write_text("\n".join(lines))
+    assert (files.read_samples([path], files.Choice("c")).values == values[:, 2]).all()
+    lines[120_000] += ",1"
+    path.write_text("\n".join(lines))
+    with pytest.raises(ValueError, match="line 120001"):
+        files.read_samples([path], files.Choice("c"))

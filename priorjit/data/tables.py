@@ -116,12 +116,16 @@ class TextTable(Table):
         import pandas
 
         layout, body = self._layout, io.BytesIO(self._data)
-        for _ in range(layout.first_row):
-            body.readline()
+        preamble = b"".join(body.readline() for _ in range(layout.first_row))
+        # pandas reads a file on several threads, and bytes on one. Cleaning always shortens the text.
+        is_untouched = self._path.stat().st_size == len(self._data)
+        by_path = is_untouched and layout.first_row <= 1 and b'"' not in preamble
         cells = range(layout.most_cells + 1)
         is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
         return pandas.read_csv(
-            body,
+            self._path if by_path else body,
+            skiprows=layout.first_row if by_path else None,
+            compression=None,
             sep=r"\s+" if layout.separator == " " else layout.separator,
             names=cells,
             index_col=False,
