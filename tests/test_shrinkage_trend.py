@@ -72,7 +72,7 @@ def test_the_sampler_matches_a_sum_over_all_sets_of_knots(degree, monkeypatch):
         moments.append([smoother @ y - y, (smoother @ y - y) ** 2 + np.diag(smoother)])
     monkeypatch.setattr(Chain, "_learn", lambda self, rate: None)
     chain = Chain(
-        Objective(TrendBasis(9, degree), y), degree, Ash([0, 2], sparsity=0.8), 1.0, np.random.default_rng(0)
+        Objective(TrendBasis(9, degree), y), Ash([0, 2], sparsity=0.8), 1.0, np.random.default_rng(0)
     )
     chain.sample(8000)
     expected = np.tensordot(special.softmax(logs), moments, 1)
@@ -151,7 +151,7 @@ def test_uneven_points_with_ties_and_gaps_match_dense_algebra(degree, monkeypatc
     precision = full[places].T @ full[places] + np.diag([0] * (degree + 1) + [1 / 4] * knots.shape[1])
     covariance = full @ np.linalg.solve(precision, full.T)
     monkeypatch.setattr(Chain, "_learn", lambda self, rate: None)
-    chain = Chain(Objective(basis, y), degree, Ash([2]), 1.0, rng)
+    chain = Chain(Objective(basis, y), Ash([2]), 1.0, rng)
     chain.sweep()
     chain.sample(1)
     assert chain.totals[0] + basis.at_points(y) == pytest.approx(covariance[:, places] @ y)

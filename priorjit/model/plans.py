@@ -11,10 +11,9 @@ from priorjit.model.graph import Node, ancestors
 from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.model.ownership import Link
-from priorjit.model.recovery import recover_draws
+from priorjit.model.recovery import OFF_SUPPORT, recover_draws
 from priorjit.numerics.elementary import HUGE, TINY
 
-_OFF_SUPPORT = "it is outside the support"
 _NO_DISTRIBUTION = (
     "at these arguments its density is negative or improper, or its CDF jumps, "
     "or a narrow peak needs marking with `points=`"
@@ -95,11 +94,11 @@ def backward(model: Model, laws: Mapping[Node, Law], job: str) -> Plan:
 
     results = {}
     for link in model.links:
-        draw, problem = link.draw, _OFF_SUPPORT
+        draw, problem = link.draw, OFF_SUPPORT
         for check in draw.draw.checks:
             builder.check(check.strict, model.hosts[draw], check.text)
         if _is_formula(laws[draw]):
-            problem = _NO_DISTRIBUTION if job == "density" else f"{_OFF_SUPPORT}, or {_NO_DISTRIBUTION}"
+            problem = _NO_DISTRIBUTION if job == "density" else f"{OFF_SUPPORT}, or {_NO_DISTRIBUTION}"
         results[link.column] = builder.law_step(job, draw, builder.of_node[draw], problem)
         if job == "density":
             _add_jacobians(builder, link)

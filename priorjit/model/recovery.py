@@ -11,6 +11,8 @@ from priorjit.model.graph import Node, ancestors, range_of
 from priorjit.model.laws import Law
 from priorjit.model.ownership import Link, Undo, path_down
 
+OFF_SUPPORT = "it is outside the support"
+
 
 def _undo(builder: Builder, link: Link, margin: float) -> Any:
     """Recovers each operand down to the draw, and gives the bound on the draw's rounding error."""
@@ -24,9 +26,8 @@ def _undo(builder: Builder, link: Link, margin: float) -> Any:
             bounded = min(map(abs, (*node.range, *range_of(operand)))) < 1e300
             # Without bounds the error is not read, and naming it would keep its steps in the kernel.
             operands = *range_of(operand), cell, error if bounded else 0.0, *rest
-            problem = "it is outside the support"
             error = builder.add("undo_error", cell, error, *rest, detail=detail)
-            cell = builder.add("undo", *operands, detail=(*detail, bounded), name=name, problem=problem)
+            cell = builder.add("undo", *operands, detail=(*detail, bounded), name=name, problem=OFF_SUPPORT)
         builder.of_node[operand] = cell
     return error
 
@@ -120,9 +121,7 @@ def _rebuild_stick(builder: Builder, pieces: Sequence[Node], shares: _LastShares
     for piece in pieces:
         remainder = add("sub", remainder, of_node[piece])
     operands = remainder, shares.given(last), of_node[pieces[-1]], 1e-15 * (1 + len(pieces) ** 0.5)
-    rest = of_node[last] = add(
-        "last_share", *operands, detail=(), name=name, problem="it is outside the support"
-    )
+    rest = of_node[last] = add("last_share", *operands, detail=(), name=name, problem=OFF_SUPPORT)
     for piece in reversed(pieces):
         stick, odds = piece.operands
         of_node[odds] = add("div", of_node[piece], rest)

@@ -14,9 +14,8 @@ from bilby.core import prior as theirs
 from priorjit.prior import Prior
 from priorjit.samplers.bilby_hooks import marginals_serve
 from priorjit.samplers.bilby_parts import marginal, part
-from priorjit.samplers.structure import Dependencies
+from priorjit.samplers.structure import dependencies
 
-dependencies = functools.lru_cache(64)(Dependencies)
 _DECLARED = ("name", "minimum", "maximum")
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from bilby.core import prior as theirs
 
 from priorjit.prior import Prior
-from priorjit.samplers.bilby_columns import Column, dependencies
+from priorjit.samplers.bilby_columns import Column
 from priorjit.samplers.bilby_parts import Part, part
+from priorjit.samplers.structure import dependencies
 
 
 def _conditions(entry: Any) -> list[str]:

@@ -14,7 +14,7 @@ from priorjit.prior import Prior
 from priorjit.runtime import sampling
 from priorjit.runtime.calls import Caller
 from priorjit.samplers.functions import UNDEFINED, completer, finite, positions, transformer
-from priorjit.samplers.structure import Dependencies, Evaluator, part_of
+from priorjit.samplers.structure import Evaluator, dependencies, part_of
 
 _UNIT = Uniform(0, 1)  # it draws from bilby's generator, or from one that bilby passes along
 _CDF_STEPS = 2**17
@@ -132,7 +132,7 @@ class Derived:
     """The derived columns that some of the free columns determine."""
 
     def __init__(self, prior: Prior, given: frozenset[str]) -> None:
-        inputs, self._free = Dependencies(prior).inputs, prior.free
+        inputs, self._free = dependencies(prior).inputs, prior.free
         candidates = set(prior.names).difference(prior.free)
         self._names = [name for name in prior.names if name in candidates and inputs(name) <= given]
         self._evaluate = Evaluator.of_columns(prior, self._names)

@@ -18,9 +18,10 @@ from bilby.gw.prior import BBHPriorDict, BNSPriorDict, CBCPriorDict
 
 from priorjit.prior import Prior
 from priorjit.samplers import bilby_hooks
-from priorjit.samplers.bilby_columns import Column, decoded, dependencies, encoded, torn_apart
+from priorjit.samplers.bilby_columns import Column, decoded, encoded, torn_apart
 from priorjit.samplers.bilby_layout import Layout
 from priorjit.samplers.bilby_parts import derived
+from priorjit.samplers.structure import dependencies
 
 _STORED = "__priorjit__"
 _MASSES = {"mass_1", "mass_2", "total_mass", "chirp_mass", "mass_ratio", "symmetric_mass_ratio"}

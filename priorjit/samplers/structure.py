@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,9 @@ class Dependencies:
                 if node is same and node in names and isinstance(low, float) and isinstance(high, float):
                     found[names[node]] = low, high
         return found
+
+
+dependencies = lru_cache(64)(Dependencies)
 
 
 def part_of(prior: Prior, names: Collection[str], constrained: bool) -> Compiled:

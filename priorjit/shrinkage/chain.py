@@ -21,11 +21,9 @@ _LEAST_NOISE = 1e-5  # of the data's spread; an exact fit would take it to 0
 class Chain:
     """`totals` sums, over the `count` sweeps kept, the curve's distance from y and its expected square."""
 
-    def __init__(
-        self, objective: Objective, degree: int, prior: Prior, sigma: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, objective: Objective, prior: Prior, sigma: float, rng: np.random.Generator) -> None:
         assert isinstance(objective.design, TrendBasis)
-        self._objective, self._basis, self._degree, self._rng = objective, objective.design, degree, rng
+        self._objective, self._basis, self._rng = objective, objective.design, rng
         self._y = self._basis.at_points(objective.y)
         self.prior, self.sigma = prior, max(sigma, _LEAST_NOISE * objective.spread)
         self._sites, self._messages, self._report = self._basis.work_space()  # in units of sigma
@@ -48,7 +46,7 @@ class Chain:
         least = 1.001 * np.partition(variances, -most)[-most] if np.count_nonzero(variances) > most else 0.0
         uniforms = self._rng.random((2, len(self._y))) if uniforms is None else uniforms
         work, state = family.work_space(table), (self._sites, self._messages, self._report)
-        points = self._y / self.sigma, self._basis.steps, self._degree + 1
+        points = self._y / self.sigma, self._basis.steps, self._basis.degree + 1
         family.kernel("sweep_knots")(*points, least, table, work, uniforms, *state)
 
     def evidence(self) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +113,7 @@ class Chain:
             marginal = under_noise(self.prior, self.sigma)._run("log_marginal", x, s).loglik
             places = self._report[knots.ENTROPY, self._basis.columns][np.abs(x) > _CLEAR * s].sum()
             total += marginal - as_drawn + places - (determinant + squares) / 2
-        return total / sweeps - (len(y) - self._degree - 1) * math.log(self.sigma)
+        return total / sweeps - (len(y) - self._basis.degree - 1) * math.log(self.sigma)
 
     def sample(self, sweeps: int) -> None:
         for index in range(sweeps):

@@ -111,7 +111,7 @@ class Posterior(Summaries):
         """`n` draws of every effect, along a new first axis."""
         self._require_tails("a draw")
         family, table, rng = self.prior._family(), self.prior._table(), np.random.default_rng(seed)
-        kernel, work = family.module.kernel("draws"), family.work_space(table)
+        kernel, work = family.kernel("draws"), family.work_space(table)
         out, is_exact = np.empty((checks.count("n", n, 0), len(self._x))), self._s == 0
         is_counted = ~is_exact & (self._s < np.inf)
         x, s = np.where(is_counted, self._x, 0.0), np.where(is_counted, self._s, UNINFORMATIVE * table[0])

@@ -42,10 +42,11 @@ class Summaries(Stored):
     @functools.cached_property
     def lfdr(self) -> np.ndarray:
         """The local false discovery rate: the probability that the effect is exactly 0."""
-        if not self.prior._has_mass_at_zero() and not np.nansum(self._null()):
+        null = self._null()
+        if not self.prior._has_mass_at_zero() and not np.nansum(null):
             message = "this prior has no point mass at 0, so the lfdr is 0 whatever the data; use the lfsr"
             warnings.warn(message, stacklevel=3)
-        return self._null()
+        return null
 
     @property
     def svalue(self) -> np.ndarray:

@@ -96,7 +96,7 @@ def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[R
     return walk, jumps
 
 
-def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Start:
+def _guides(objective: Objective, rng: np.random.Generator) -> _Start:
     """Two settled chains on a grid of our own.
 
     A few knots and a change at every point are different explanations, between which EM would take too
@@ -115,7 +115,7 @@ def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Sta
         return np.append(0.0, sd * _GRID_RATIO ** np.arange(-below, above + 1))
 
     def settled(guide: Ash, sigma: float, sds: np.ndarray | float = 0.0) -> Chain:
-        chain = Chain(objective, degree, guide, sigma, rng)
+        chain = Chain(objective, guide, sigma, rng)
         chain.set_knots(sds)
         chain.settle(_SETTLING)
         return chain
@@ -140,9 +140,9 @@ def _guides(objective: Objective, degree: int, rng: np.random.Generator) -> _Sta
     return start
 
 
-def _chains(objective: Objective, degree: int, prior: Prior, rng: np.random.Generator) -> _Start:
+def _chains(objective: Objective, prior: Prior, rng: np.random.Generator) -> _Start:
     """Two settled chains under the caller's prior."""
-    chains, _, is_dense, _ = start = _guides(objective, degree, rng)
+    chains, _, is_dense, _ = start = _guides(objective, rng)
     basis, sigma = objective.design, chains[0].sigma
     # Our own grid finds the knots for a prior whose start may be far off.
     for chain in chains:
@@ -235,7 +235,7 @@ def fit_trend(
 
     with progress_bar("fit_trend", progress) as bar:
         objective = Objective(basis, bends, bar.update, null_weight)
-        chains, walk, _, typical = _chains(objective, degree, prior, np.random.default_rng(seed))
+        chains, walk, _, typical = _chains(objective, prior, np.random.default_rng(seed))
         converged = False
         while not converged and (kept := chains[0].count) < max_sweeps:
             chains[0].compare_notes(chains[1])
