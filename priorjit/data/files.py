@@ -25,9 +25,8 @@ _LIKE_LOG_WEIGHTS = re.compile(
 _LIKE_WEIGHTS = re.compile(
     r".*weights?([\W_\d].*)?|(.*[\W_])?wg?ts?|mult|multiplicity|importance", re.IGNORECASE
 )
-_SOMETIMES_WEIGHTS = re.compile(
-    r"w|(?i:probs?|probability|counts?)"
-)  # unless another column is named so plainly
+# These count unless another column is plainly named as the weights.
+_SOMETIMES_WEIGHTS = re.compile(r"w|(?i:probs?|probability|counts?)")
 _COBAYA_TERMS = ("minuslogpost", "minuslogprior", "chi2")
 
 

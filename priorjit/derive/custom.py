@@ -19,10 +19,8 @@ from priorjit.derive.turning import turning_points
 from priorjit.numerics.quadrature import FARTHEST
 
 _MOST_TERMS, _SMALL = 8, 40
-_SETTLED, _ROUNDING = (
-    1e-5,
-    1e-10,
-)  # shares of the integral: its error at most, and a negative part that is noise
+# Shares of the integral: its error at most, and a negative part that is noise.
+_SETTLED, _ROUNDING = 1e-5, 1e-10
 
 
 def _antiderivative(density: Expr, v: Expr) -> Expr | None:

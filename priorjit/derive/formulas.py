@@ -42,9 +42,8 @@ class Formulas:
     guess: Formula | None = None  # (p, q): where the solver starts, and a bound on the error of that, or NaN
     centre: Expr = sp.S.Zero
     spread: Expr = sp.S.One
-    true_spread: Expr | None = (
-        None  # for a quadrature, where `spread` is a mere start and this is slow to find
-    )
+    # For a quadrature, where `spread` is a mere start and this is slow to find.
+    true_spread: Expr | None = None
     finest: Expr = sp.oo  # the width of the narrowest peak, if there are several
     atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
     whole: bool = False

@@ -22,9 +22,8 @@ MOST_QUANTILE_TABLES, MOST_DENSITY_TABLES = 64, 256
 _MOST_CHANGES = 300  # of sign, that are marked in a density; the scan for peaks finds the rest
 # A quantile is singular on both sides of each gap, and each part slows the solver that fills its table.
 _MOST_GAPS, _MOST_TABULATED_PARTS = 2, 100
-_KNOTS = np.array(
-    [-6, -4, -2.5, -1, 0, 1, 2.5, 4, 6]
-)  # around each part of a mixture, in units of its spread
+# Around each part of a mixture, in units of its spread.
+_KNOTS = np.array([-6, -4, -2.5, -1, 0, 1, 2.5, 4, 6])
 
 
 def packed(tables: Iterable[Table], start: int) -> tuple[list[np.ndarray], dict[Table, float]]:
