@@ -1,6 +1,6 @@
 """Simulations that count how often the shrinkage fits' claims are wrong.
 
-`test_shrinkage_calibration.py` runs them briefly. `python tests/calibration.py` runs them at length, in about
+`shrinkage/test_calibration.py` runs them briefly. `python tests/calibration.py` runs them at length, in about
 five minutes, and prints the manual's tables; name `normal_means`, `regression` or `trend` for one of them.
 """
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from priorjit.model.cells import Cell, Plan
 from priorjit.model.laws import Table
-from priorjit.numerics.records import RECORD
+from priorjit.simd.records import RECORD
 
 _SHORTEST = 8  # terms
 

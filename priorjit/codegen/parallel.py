@@ -10,7 +10,7 @@ from priorjit.codegen.jobs import Job
 _SOURCE = """\
 from numba import float64, intp, njit, prange
 from numba.types import Array
-from priorjit.numerics.addresses import call_batch
+from priorjit.simd.addresses import call_batch
 
 
 @njit(parallel=True, nogil=True)

@@ -11,12 +11,12 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from priorjit.derive.functions import Expr
-from priorjit.numerics.elementary import HUGE, TINY
+from priorjit.simd.elementary import HUGE, TINY
 
 # What generated code may call, by module.
 LIBRARY = {
     "math": "inf nan",
-    "priorjit.numerics.elementary": """
+    "priorjit.simd.elementary": """
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
@@ -25,18 +25,18 @@ LIBRARY = {
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
-    "priorjit.numerics.twins": "outcome renamed tiling",
+    "priorjit.simd.entry_points": "outcome renamed tiling",
     "priorjit.numerics.roots": "past_ties rarely search_tail solve_log_tail solve_tail",
     "priorjit.numerics.scans": "bulk_distance negative_share next_change",
     "priorjit.numerics.sums": "log_sum_over mean_over",
     "priorjit.numerics.dots": "dot dot_transposed",
-    "priorjit.numerics.records": "constant gather",
+    "priorjit.simd.records": "constant gather",
     "priorjit.numerics.skew": "log_skew_tail",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
-    "priorjit.numerics.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
+    "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
         with_coordinate""",
-    "priorjit.numerics.memory": "advanced as_integers pointer release scratch zero_lanes",
-    "priorjit.numerics.rows": "load_column load_rows load_some store_rows store_some",
+    "priorjit.simd.memory": "advanced as_integers pointer release scratch zero_lanes",
+    "priorjit.simd.rows": "load_column load_rows load_some store_rows store_some",
     "priorjit.numerics.normal": """erf erfc erfcx log_ndtr ndtr normal_quantile normal_quantile_of_log
         scaled_log_ndtr""",
 }

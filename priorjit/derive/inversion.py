@@ -12,7 +12,8 @@ import sympy as sp
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import Expr
 from priorjit.derive.stable import stabilised
-from priorjit.numerics import elementary, lanes, normal
+from priorjit.numerics import normal
+from priorjit.simd import elementary, lanes
 
 P, Q = sp.Dummy("p", positive=True), sp.Dummy("q", positive=True)
 _CHECKED_AT = (1e-200, 1e-17, 0.3, 0.8, 1 - 2**-53)

@@ -17,7 +17,7 @@ from priorjit.derive.inversion import P, Q
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.rule import VALUE, Rule
 from priorjit.derive.trees import free_symbols, parts_of_kind, remembered, substituted
-from priorjit.numerics.elementary import HUGE
+from priorjit.simd.elementary import HUGE
 
 _FARTHEST_BELOW, _FARTHEST_ABOVE = 1e-300, 2.0**-53  # what 0 and 1 mean on an unbounded side
 _DEEP = 30  # beyond this z, a tail's mass is carried as its log

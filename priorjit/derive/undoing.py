@@ -20,7 +20,7 @@ from priorjit.derive.functions import Expr
 from priorjit.derive.inversion import solutions
 from priorjit.derive.rule import VALUE, Rule, flat
 from priorjit.functions.catalogue import FUNCTIONS
-from priorjit.numerics.elementary import TINY
+from priorjit.simd.elementary import TINY
 
 _ROUNDING = 2e-15  # relative, of one operation and its inverse
 _LAST_PLACE = 1 / 16  # of that

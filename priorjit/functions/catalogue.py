@@ -13,7 +13,8 @@ import numpy as np
 from priorjit.functions import intervals
 from priorjit.functions.function import Branch, Function, Interval, Shorthand
 from priorjit.functions.intervals import ANYTHING, absolute, half_turn, holds_zero, hull, is_endless, negated
-from priorjit.numerics import elementary, normal
+from priorjit.numerics import normal
+from priorjit.simd import elementary
 
 Value = Callable[..., Any]
 FUNCTIONS: dict[str, Function] = {}

@@ -16,8 +16,8 @@ from priorjit.families.catalogue import FAMILIES
 from priorjit.families.family import Family
 from priorjit.language.errors import PriorError, Span
 from priorjit.model.graph import Graph, Node, Value, range_of
-from priorjit.numerics.elementary import HUGE
-from priorjit.numerics.records import RECORD
+from priorjit.simd.elementary import HUGE
+from priorjit.simd.records import RECORD
 from priorjit.tables import layout
 
 MOST_PARTS, MOST_LEVELS = 100, 5

@@ -12,7 +12,7 @@ from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.model.ownership import Link
 from priorjit.model.recovery import OFF_SUPPORT, recover_draws
-from priorjit.numerics.elementary import HUGE, TINY
+from priorjit.simd.elementary import HUGE, TINY
 
 _NO_DISTRIBUTION = (
     "at these arguments its density is negative or improper, or its CDF jumps, "

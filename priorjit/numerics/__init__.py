@@ -1,1 +1,1 @@
-"""The building blocks that generated kernels call."""
+"""Special functions, solvers, quadrature and lookups, for generated kernels to call."""

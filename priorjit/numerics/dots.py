@@ -8,11 +8,11 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from priorjit.numerics.elementary import times
-from priorjit.numerics.lanes import LANES, Real, any_lane, inlined, multiply_add, primitive
-from priorjit.numerics.memory import advanced, zero_lanes
-from priorjit.numerics.rows import load_some
-from priorjit.numerics.tracing import WIDTH
+from priorjit.simd.elementary import times
+from priorjit.simd.lanes import LANES, Real, any_lane, inlined, multiply_add, primitive
+from priorjit.simd.memory import advanced, zero_lanes
+from priorjit.simd.rows import load_some
+from priorjit.simd.tracing import WIDTH
 
 
 @inlined

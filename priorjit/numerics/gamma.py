@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 
-from priorjit.numerics.bindings import bind_scipy, from_scipy, special
-from priorjit.numerics.elementary import log, log1mexp, log1p, log_near_one, log_ratio, polynomial, square
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import Real, any_lane, clip, inlined, maximum, minimum, primitive, where, widened
-from priorjit.numerics.tracing import patched
+from priorjit.simd.bindings import bind_scipy, from_scipy, special
+from priorjit.simd.elementary import log, log1mexp, log1p, log_near_one, log_ratio, polynomial, square
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import Real, any_lane, clip, inlined, maximum, minimum, primitive, where, widened
+from priorjit.simd.tracing import patched
 
 bind_scipy()
 i0e, i1e, digamma = from_scipy("i0e"), from_scipy("i1e"), from_scipy("psi")

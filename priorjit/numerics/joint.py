@@ -17,9 +17,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from priorjit.numerics.elementary import HUGE, TINY, log, relative_exp
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import (
+from priorjit.numerics.normal import erfcx, normal_quantile
+from priorjit.simd.elementary import HUGE, TINY, log, relative_exp
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import (
     Function,
     Real,
     any_lane,
@@ -32,8 +33,7 @@ from priorjit.numerics.lanes import (
     where,
     widened,
 )
-from priorjit.numerics.memory import advanced, release, scratch
-from priorjit.numerics.normal import erfcx, normal_quantile
+from priorjit.simd.memory import advanced, release, scratch
 
 _LAST_STEP = 1e-8  # a relative miss of the tail, from which Newton's step leaves its square
 _LOST = 40.0  # a term this far below the largest, in its log, is lost in rounding

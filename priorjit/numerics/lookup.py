@@ -11,14 +11,14 @@ from math import inf
 import numpy as np
 from numba import types
 
-from priorjit.numerics.elementary import TINY, copysign, floor, log, moved_exp, polynomial, sqrt
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
-from priorjit.numerics.octaves import near_value
-from priorjit.numerics.records import RECORD, gather, gather_record, read_record, record_value, whole
 from priorjit.numerics.roots import saturated
+from priorjit.simd.binades import near_value
+from priorjit.simd.elementary import TINY, copysign, floor, log, moved_exp, polynomial, sqrt
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import FLOATS, Real, any_lane, clip, inlined, maximum, minimum, primitive, where
+from priorjit.simd.records import RECORD, gather, gather_record, read_record, record_value, whole
 
-OCTAVE_BITS, BRANCHES = 5, 8
+BINADE_BITS, BRANCHES = 5, 8
 CELLS, DEEPEST = 300, 704.0  # cells on each side, and the value of 1 - log(2 p) where they end
 
 
@@ -83,15 +83,15 @@ def _signed_tail(p: Real, q: Real) -> Real:
 
 def _cell_of_arrays(v: Real) -> tuple[Real, Real]:
     fraction, exponent = np.frexp(v)
-    within, cell = np.modf((2 * fraction - 1) * 2**OCTAVE_BITS)
-    return cell + (exponent - 1) * 2**OCTAVE_BITS, within
+    within, cell = np.modf((2 * fraction - 1) * 2**BINADE_BITS)
+    return cell + (exponent - 1) * 2**BINADE_BITS, within
 
 
 @primitive(_cell_of_arrays, lambda v: types.UniTuple(FLOATS(v), 2))
 def _cell(v: Real) -> tuple[Real, Real]:
     """For v >= 1: the cell that its leading bits name, and how far through that cell it is."""
-    cell = ((v.bits() >> (52 - OCTAVE_BITS)) | (1075 << 52)).from_bits() - (2.0**52 + (1023 << OCTAVE_BITS))
-    return cell, (((v.bits() << OCTAVE_BITS) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
+    cell = ((v.bits() >> (52 - BINADE_BITS)) | (1075 << 52)).from_bits() - (2.0**52 + (1023 << BINADE_BITS))
+    return cell, (((v.bits() << BINADE_BITS) & (2**52 - 1)) | (1023 << 52)).from_bits() - 1.0
 
 
 @called

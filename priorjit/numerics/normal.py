@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from priorjit.numerics.bindings import special
-from priorjit.numerics.elementary import copysign, exp, log, log_near_one, polynomial, sqrt
-from priorjit.numerics.lanes import Real, minimum, primitive, where
-from priorjit.numerics.octaves import NEAREST, NODES, constant_table, near_records, near_tails, near_value
-from priorjit.numerics.tracing import patched
+from priorjit.simd.binades import NEAREST, NODES, constant_table, near_records, near_tails, near_value
+from priorjit.simd.bindings import special
+from priorjit.simd.elementary import copysign, exp, log, log_near_one, polynomial, sqrt
+from priorjit.simd.lanes import Real, minimum, primitive, where
+from priorjit.simd.tracing import patched
 
 # fmt: off
 # Numerators and denominators of Wichura's algorithm AS 241 (1988).

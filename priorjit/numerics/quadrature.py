@@ -7,10 +7,10 @@ from math import inf, nan
 
 import numpy as np
 
-from priorjit.numerics.closures import closure, evaluate
-from priorjit.numerics.elementary import HUGE, exp, log, log1mexp, times
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where, widened
+from priorjit.simd.closures import closure, evaluate
+from priorjit.simd.elementary import HUGE, exp, log, log1mexp, times
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where, widened
 
 FARTHEST = 1e150  # a square still fits; beyond it a density is taken as a power law
 _NEAREST = 1e-300

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from math import inf, nan
 
-from priorjit.numerics.closures import closure, evaluate
-from priorjit.numerics.elementary import TINY, exp, floor, halfway, just_above, just_below, log, moved_exp
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import (
+from priorjit.numerics.normal import normal_quantile, normal_quantile_of_log
+from priorjit.simd.closures import closure, evaluate
+from priorjit.simd.elementary import TINY, exp, floor, halfway, just_above, just_below, log, moved_exp
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import (
     Function,
     Real,
     any_lane,
@@ -23,7 +24,6 @@ from priorjit.numerics.lanes import (
     where,
     widened,
 )
-from priorjit.numerics.normal import normal_quantile, normal_quantile_of_log
 
 TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
 _GOOD_ENOUGH = 1e-13  # a guess's relative error

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from math import inf
 
-from priorjit.numerics.elementary import exp, halfway, hypot, times
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import Function, Real, any_lane, inlined, maximum, minimum, where, widened
+from priorjit.simd.elementary import exp, halfway, hypot, times
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import Function, Real, any_lane, inlined, maximum, minimum, where, widened
 
 _SIGN_NODES = 32
 _APART = 1e-12  # relative; nearer points than this are one point

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from priorjit.numerics.elementary import exp, hypot, log, log1mexp, log_near_one, sqrt, square
-from priorjit.numerics.inlining import called
-from priorjit.numerics.lanes import Real, minimum, where, widened
 from priorjit.numerics.normal import erf, erfcx
+from priorjit.simd.elementary import exp, hypot, log, log1mexp, log_near_one, sqrt, square
+from priorjit.simd.inlining import called
+from priorjit.simd.lanes import Real, minimum, where, widened
 
 _NODES, _WEIGHTS = (tuple(map(float, part)) for part in np.polynomial.legendre.leggauss(26))
 _DECAY = 37.0  # the integral stops where its Gaussian factor has fallen by this many powers of e

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from priorjit.numerics.elementary import HUGE, exp, log, times
-from priorjit.numerics.lanes import Function, Real, inlined, lane_least, minimum, where, widened
+from priorjit.simd.elementary import HUGE, exp, log, times
+from priorjit.simd.lanes import Function, Real, inlined, lane_least, minimum, where, widened
 
 
 @inlined

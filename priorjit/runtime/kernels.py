@@ -11,9 +11,9 @@ from numba import carray, njit, types
 from numba.extending import overload
 
 from priorjit.codegen.jobs import WRONG_SHAPE
-from priorjit.numerics.addresses import with_table
-from priorjit.numerics.memory import release, scratch
 from priorjit.runtime.compiled import JOBS, Compiled
+from priorjit.simd.addresses import with_table
+from priorjit.simd.memory import release, scratch
 
 _jit = njit(nogil=True, error_model="numpy", forceinline=True)
 

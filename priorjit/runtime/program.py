@@ -14,10 +14,10 @@ from priorjit.codegen.parallel import parallel_source
 from priorjit.codegen.schedule import Step, runs, schedule, wiring
 from priorjit.model.cells import Plan
 from priorjit.model.laws import Table
-from priorjit.numerics.records import RECORD
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.tabulation import packed
 from priorjit.runtime.threads import LONG, Balancer, on_threads
+from priorjit.simd.records import RECORD
 
 _SLICE_TIME, _LEAST_SLICE = 0.2, 64  # seconds, and rows
 

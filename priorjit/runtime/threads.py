@@ -13,8 +13,8 @@ from typing import Any
 
 import numba
 
-from priorjit.numerics.addresses import address_of
 from priorjit.runtime.cache import load_module
+from priorjit.simd.addresses import address_of
 
 PARALLEL_FROM = 10_000  # values; below this a launch costs about what it saves
 _RANK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")

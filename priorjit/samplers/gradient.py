@@ -11,10 +11,10 @@ from numba import carray, cfunc, njit, types
 from numba.core.errors import TypingError
 from numba.extending import is_jitted
 
-from priorjit.numerics.memory import advanced, release, scratch
 from priorjit.prior import Prior
 from priorjit.runtime.kernels import bound
 from priorjit.samplers.functions import refuse_discrete
+from priorjit.simd.memory import advanced, release, scratch
 
 _POINTER, _VECTOR = types.CPointer(types.float64), types.float64[::1]
 _C_SIGNATURE = types.intc(types.uintp, _POINTER, _POINTER, _POINTER, types.voidptr)

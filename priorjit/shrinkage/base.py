@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from priorjit.numerics.elementary import HUGE
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.kernels import NO_EXTRA, FamilyKernels, Outcome
 from priorjit.shrinkage.storage import Stored
 from priorjit.shrinkage.updates import Kernels
+from priorjit.simd.elementary import HUGE
 
 MOST_COMPONENTS = 2000
 

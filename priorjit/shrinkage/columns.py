@@ -15,7 +15,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.extending import overload
 
-from priorjit.numerics.lanes import inlined
+from priorjit.simd.lanes import inlined
 
 _VECTOR = types.float64[::1]
 _MATRIX = types.float64[:, ::1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from priorjit.numerics.lanes import inlined
+from priorjit.simd.lanes import inlined
 
 _HALVINGS = 36
 _MOST_DOUBLINGS = 200

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.numerics.elementary import exp, log
 from priorjit.shrinkage import kalman
 from priorjit.shrinkage.kalman import GAP, SPAN, Equations, compiled, inlined, kick_at
+from priorjit.simd.elementary import exp, log
 
 # The rows of a sweep's report.
 ESTIMATE, ERROR, CURVE, VARIANCE, COEF, ENTROPY, SPARE = range(7)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.numerics.elementary import HUGE, TINY
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior, Prior, frozen
 from priorjit.shrinkage.kernels import FamilyKernels, family_kernels
+from priorjit.simd.elementary import HUGE, TINY
 
 
 def _built_in(name: str) -> FamilyKernels:

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 
-from priorjit.numerics.elementary import exp
-from priorjit.numerics.lanes import Real, primitive, where
 from priorjit.numerics.normal import erfcx
-from priorjit.numerics.tracing import patched
+from priorjit.simd.elementary import exp
+from priorjit.simd.lanes import Real, primitive, where
+from priorjit.simd.tracing import patched
 
 _FAR = -8.0  # below this the closed forms lose more than three digits
 _DEPTH = 20

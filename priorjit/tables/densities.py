@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.numerics.octaves import NODES
 from priorjit.numerics.quadrature import FARTHEST
-from priorjit.numerics.records import RECORD
+from priorjit.simd.binades import NODES
+from priorjit.simd.records import RECORD
 from priorjit.tables.layout import CHECKS, panel_masses
 
 LogDensity = Callable[[np.ndarray], np.ndarray]

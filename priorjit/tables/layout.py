@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from priorjit.numerics.elementary import TINY
 from priorjit.numerics.lookup import squashed
-from priorjit.numerics.records import RECORD
 from priorjit.numerics.roots import TIE
+from priorjit.simd.elementary import TINY
+from priorjit.simd.records import RECORD
 
 CHECKS = np.array([0.015, 0.5, 0.985])
 _MOST_GUIDE_CELLS = 2**16

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorjit.numerics.elementary import TINY, log_near_one, moved_exp
-from priorjit.numerics.lookup import BRANCHES, CELLS, OCTAVE_BITS
-from priorjit.numerics.octaves import NODES, USUAL_BITS, fitted, near_records, near_tails
-from priorjit.numerics.records import RECORD
+from priorjit.numerics.lookup import BINADE_BITS, BRANCHES, CELLS
 from priorjit.numerics.roots import LARGEST
+from priorjit.simd.binades import NODES, USUAL_BITS, fitted, near_records, near_tails
+from priorjit.simd.elementary import TINY, log_near_one, moved_exp
+from priorjit.simd.records import RECORD
 from priorjit.tables import densities
 from priorjit.tables.layout import CHECKS, quantiles_of_values
 
@@ -77,9 +77,9 @@ def smooth_table(quantile: Curve, low: float, high: float, on_panels: bool) -> n
     narrow, wide = (np.ptp(quantile(band, 1 - band)) for band in bands)
     clearance = 20 * tolerance * (narrow > min(1e-3 * reach, 0.9 * wide))
 
-    octave, step = np.divmod(np.tile(np.arange(CELLS), 2), 2**OCTAVE_BITS)
-    width = 2.0 ** (octave - OCTAVE_BITS)
-    begin, side = 2.0**octave + step * width - 1, np.repeat([0, 1], CELLS)
+    binade, step = np.divmod(np.tile(np.arange(CELLS), 2), 2**BINADE_BITS)
+    width = 2.0 ** (binade - BINADE_BITS)
+    begin, side = 2.0**binade + step * width - 1, np.repeat([0, 1], CELLS)
     blocks = [np.r_[np.c_[sizes, starts, origins].ravel(), 0, 0][None]]
     for depth in range(_DEPTH + 1):
         t = begin[:, None] + width[:, None] * np.r_[NODES, CHECKS]

@@ -18,8 +18,8 @@ from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from priorjit.numerics.inlining import inlined as inlined
-from priorjit.numerics.tracing import FLAG, FLOAT, WIDTH, Traced, llvm, select
+from priorjit.simd.inlining import inlined as inlined
+from priorjit.simd.tracing import FLAG, FLOAT, WIDTH, Traced, llvm, select
 
 Real = Any  # a float, Lanes, a traced value or a NumPy array
 Function = Callable[..., Any]

@@ -9,10 +9,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from priorjit.numerics.elementary import polynomial
-from priorjit.numerics.lanes import FLOATS, Real, multiply_add, primitive
-from priorjit.numerics.memory import PAIR, address, load
-from priorjit.numerics.tracing import FLOAT, WIDTH, Traced, each_lane, interleaved, joined, unzipped
+from priorjit.simd.elementary import polynomial
+from priorjit.simd.lanes import FLOATS, Real, multiply_add, primitive
+from priorjit.simd.memory import PAIR, address, load
+from priorjit.simd.tracing import FLOAT, WIDTH, Traced, each_lane, interleaved, joined, unzipped
 
 RECORD = 8  # numbers in a table's record: a polynomial of degree 7
 _HALF_RECORD = ir.VectorType(FLOAT, RECORD // 2)

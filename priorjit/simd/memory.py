@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from priorjit.numerics.lanes import LANES
-from priorjit.numerics.tracing import (
+from priorjit.simd.lanes import LANES
+from priorjit.simd.tracing import (
     FLOAT,
     INDEX,
     INTEGER,

@@ -9,7 +9,7 @@ import pytest
 
 import priorjit as pj
 
-FOLDER = Path(__file__).parent / "reference"
+FOLDER = Path(__file__).parents[1] / "reference"
 QUANTILES = json.loads((FOLDER / "quantiles.json").read_text())
 CASES = json.loads((FOLDER / "reported_cases.json").read_text())
 POINTS = max(len(entry["points"]) for entry in QUANTILES)

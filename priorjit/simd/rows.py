@@ -8,9 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from priorjit.numerics.lanes import LANES
-from priorjit.numerics.memory import PAIR, VECTOR, load, prefetch, store
-from priorjit.numerics.tracing import WIDTH, Traced, from_lanes, select, unzipped, zipped
+from priorjit.simd.lanes import LANES
+from priorjit.simd.memory import PAIR, VECTOR, load, prefetch, store
+from priorjit.simd.tracing import WIDTH, Traced, from_lanes, select, unzipped, zipped
 
 _AHEAD = 512  # numbers; the processor's own prefetching falls behind when a row takes long
 

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
-from priorjit.numerics.tracing import INTEGER
+from priorjit.simd.tracing import INTEGER
 
 
 def address_of(kernel: Any) -> int:

@@ -11,8 +11,8 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from priorjit.numerics.lanes import LANES, Function
-from priorjit.numerics.tracing import INTEGER, WIDTH
+from priorjit.simd.lanes import LANES, Function
+from priorjit.simd.tracing import INTEGER, WIDTH
 
 
 def renamed(function: Function, name: str) -> Function:

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
-from priorjit.numerics.lanes import Function, Real
+from priorjit.simd.lanes import Function, Real
 
 _CLOSURE = types.UniTuple(types.voidptr, 2)
 

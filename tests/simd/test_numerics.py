@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from numba import njit
 
-from priorjit.numerics import elementary, gamma, normal
-from priorjit.numerics.memory import pointer
-from priorjit.numerics.rows import load_some, store_some
+from priorjit.numerics import gamma, normal
+from priorjit.simd import elementary
+from priorjit.simd.memory import pointer
+from priorjit.simd.rows import load_some, store_some
 
 rng = np.random.default_rng(0)
 

@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from priorjit.numerics.lanes import Function, Real, clip, maximum, minimum, multiply_add, primitive, where
-from priorjit.numerics.tracing import call, each_lane, llvm, patched
+from priorjit.simd.lanes import Function, Real, clip, maximum, minimum, multiply_add, primitive, where
+from priorjit.simd.tracing import call, each_lane, llvm, patched
 
 TINY, HUGE = sys.float_info.min, sys.float_info.max
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which is then in the low bits

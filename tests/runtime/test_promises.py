@@ -14,7 +14,7 @@ import pytest
 import priorjit as pj
 from priorjit.runtime.storage import FORMAT
 
-FOLDER = Path(__file__).parent / "stored"
+FOLDER = Path(__file__).parents[1] / "stored"
 
 
 def check(prior, record):

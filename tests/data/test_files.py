@@ -9,7 +9,7 @@ import pytest
 from priorjit.data import files
 from priorjit.data.files import read_density
 
-SAMPLE_FILES = Path(__file__).parents[2] / "shared" / "sample_files"
+SAMPLE_FILES = Path(__file__).parents[3] / "shared" / "sample_files"
 CLEAN = "weight,mass,r\n1,1.5,7\n2,-2.25,8\n0.5,30,9\n"
 SAVED_AS = {
     "clean": CLEAN,

@@ -8,8 +8,8 @@ import importlib
 from llvmlite import binding
 from numba.extending import get_cython_function_address
 
-from priorjit.numerics.lanes import Function, Real, primitive
-from priorjit.numerics.tracing import INDEX, call, each_lane
+from priorjit.simd.lanes import Function, Real, primitive
+from priorjit.simd.tracing import INDEX, call, each_lane
 
 # Cython's name for the float64 version of each function.
 _EXPORTS = {

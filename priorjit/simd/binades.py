@@ -10,12 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
-from priorjit.numerics.lanes import Real, minimum, where
-from priorjit.numerics.records import RECORD, read_polynomial
-from priorjit.numerics.tracing import FLOAT, Traced
+from priorjit.simd.lanes import Real, minimum, where
+from priorjit.simd.records import RECORD, read_polynomial
+from priorjit.simd.tracing import FLOAT, Traced
 
-USUAL_BITS, _OCTAVES = 4, 12  # an octave has 2**bits cells
-NEAREST = 0.5 / 2**_OCTAVES
+USUAL_BITS, _BINADES = 4, 12  # a binade has 2**bits cells
+NEAREST = 0.5 / 2**_BINADES
 _BELOW = NEAREST * (1 - 2**-20)
 # Chebyshev's extreme points on [0, 1]: they include both ends, so neighbouring polynomials meet.
 NODES = (1 - np.cos(np.pi * np.arange(RECORD) / (RECORD - 1))) / 2
@@ -33,8 +33,8 @@ def near_tails(shares: np.ndarray, bits: int = USUAL_BITS) -> np.ndarray:
 
     The first cell is for all that is below NEAREST, and the last for a half exactly.
     """
-    octave, step = np.divmod(np.arange(-1, (_OCTAVES << bits) + 1)[:, None], 2**bits)
-    return np.minimum(NEAREST * 2.0**octave * (1 + (step + shares) / 2**bits), 0.5)
+    binade, step = np.divmod(np.arange(-1, (_BINADES << bits) + 1)[:, None], 2**bits)
+    return np.minimum(NEAREST * 2.0**binade * (1 + (step + shares) / 2**bits), 0.5)
 
 
 def near_records(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(40, 6))
 
 
 def stored(version):
-    return pickle.loads((Path(__file__).parent / f"stored/fits-format-{version}.pickle").read_bytes())
+    return pickle.loads((Path(__file__).parents[1] / f"stored/fits-format-{version}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
