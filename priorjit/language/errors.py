@@ -10,6 +10,7 @@ MOST_CHARACTERS = 2_000_000
 MOST_NESTING = 100
 MOST_COLUMNS = 100_000
 MOST_OPERATIONS = 1_000_000
+TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
 _SHOWN = 60  # characters on each side of the caret
 
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import lark
 
-from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, PriorError, Span
+from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, TOO_DEEP, PriorError, Span
+from priorjit.language.own_functions import inlined
 from priorjit.language.syntax import Tree
 
 _OPERATIONS = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floor_div", "%": "mod", "**": "pow"},
     **{"^": "pow", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"},
-    **{"and": "and", "or": "or"},
+    **{"and": "and", "or": "or", "@": "matmul"},
 }
 _PREFIXES = {"-": "neg", "+": "copy", "not": "not"}
-_TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
+_OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 
 class _Mistake(Exception):
@@ -31,11 +32,11 @@ class _Brackets(lark.lark.PostLex):
     def process(self, stream: Iterator[lark.Token]) -> Iterator[lark.Token]:
         opened: list[lark.Token] = []
         for token in stream:
-            if token in ("(", "[", "{"):
+            if token in _OPENING:
                 opened.append(token)
                 if len(opened) > MOST_NESTING:
-                    raise _Mistake(_TOO_DEEP, token)
-            elif token in (")", "]", "}") and opened:
+                    raise _Mistake(TOO_DEEP, token)
+            elif token in _CLOSING and opened:
                 opened.pop()
             if not (opened and token == "\n"):
                 yield token
@@ -43,10 +44,39 @@ class _Brackets(lark.lark.PostLex):
             raise _Mistake(f"this `{opened[-1]}` is never closed.", opened[-1])
 
 
+def _opens_a_factor(statement: list[lark.Token]) -> bool:
+    """Whether its first word, `factor`, is something other than the name that it defines."""
+    outside, depth = list[str](), 0
+    for token in statement[1:]:
+        depth -= token in _CLOSING
+        if not depth:
+            outside.append(token)
+        depth += token in _OPENING
+    following = outside[2:3] if outside[:1] == ["["] else outside[:1]
+    return "=" not in outside and following not in (["~"], [","])
+
+
+class _Statements(_Brackets):
+    def process(self, stream: Iterator[lark.Token]) -> Iterator[lark.Token]:
+        held: list[lark.Token] = []
+        starts_line = True
+        for token in super().process(stream):
+            if held or (starts_line and token == "factor"):
+                held.append(token)
+            else:
+                yield token
+            starts_line = token == "\n"
+            if held and starts_line:
+                yield held[0].update("FACTOR") if _opens_a_factor(held) else held[0]
+                yield from held[1:]
+                held = []
+
+
 @functools.cache
 def _parser(grammar: str) -> lark.Lark:
     text = resources.files("priorjit_grammar").joinpath(grammar).read_text("utf-8")
-    return lark.Lark(text, parser="lalr", lexer="basic", postlex=_Brackets(), maybe_placeholders=False)
+    postlex = _Statements() if grammar == "prior.lark" else _Brackets()
+    return lark.Lark(text, parser="lalr", lexer="basic", postlex=postlex, maybe_placeholders=False)
 
 
 class Source:
@@ -92,11 +122,36 @@ def _unquoted(token: str) -> str:
     return token.removeprefix("r")[1:-1]
 
 
+def _slice(source: Source, parts: list[Any], depth: int) -> Tree:
+    span = source.span(next(part for part in parts if isinstance(part, lark.Token)))
+    limits, position = [Tree("none", None, (), span)] * 3, 0
+    for part in parts:
+        if isinstance(part, lark.Token):
+            position += 1
+        else:
+            limits[position] = _tree(source, part, depth + 1)
+    return Tree("slice", None, tuple(limits), span)
+
+
+def _factor(source: Source, parts: list[Any]) -> Tree:
+    """`x ~ dist` is the term logpdf(dist, x)."""
+    word, *sides, loops = parts
+    trees = [_tree(source, side, 1) for side in sides]
+    term = Tree("call", "logpdf", (trees[1], trees[0]), trees[1].span) if len(trees) > 1 else trees[0]
+    return Tree(
+        "factor", None, (term, *(_tree(source, loop, 1) for loop in loops.children)), source.span(word)
+    )
+
+
 def _tree(source: Source, parsed: Any, depth: int = 0) -> Tree:
     rule, parts = str(parsed.data), parsed.children
     if depth > MOST_NESTING:
         token = next(t for sub in parsed.iter_subtrees() for t in sub.children if isinstance(t, lark.Token))
-        raise PriorError(_TOO_DEEP, source.span(token))
+        raise PriorError(TOO_DEEP, source.span(token))
+    if rule == "slice":
+        return _slice(source, parts, depth)
+    if rule == "factor":
+        return _factor(source, parts)
     value: Any = None
     if rule == "definition":
         value, parts = _annotations(source, parts[-1]), parts[:-1]
@@ -119,6 +174,6 @@ def _tree(source: Source, parsed: Any, depth: int = 0) -> Tree:
 
 
 def parse(text: str) -> list[Tree]:
-    """The statements of a declaration."""
+    """The statements of a declaration, with its own functions written out."""
     source = Source(text)
-    return [_tree(source, statement) for statement in source.parsed("prior.lark").children]
+    return inlined([_tree(source, statement) for statement in source.parsed("prior.lark").children])

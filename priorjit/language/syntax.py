@@ -14,6 +14,8 @@ class Tree(NamedTuple):
     | definition    | annotations       | targets, expression, loops...             |
     | hidden        | name              | expression; it is never a column          |
     | requirement   |                   | expression, loops...                      |
+    | factor        |                   | term of the log density, loops...         |
+    | own_function  | name              | parameters..., body; gone after `parse`   |
     | annotation    | kind, name, text  | none; from Python, for a column or plate  |
     | target        | name              | indices                                   |
     | loop          | name              | what it runs over                         |
@@ -25,6 +27,8 @@ class Tree(NamedTuple):
     | keyword       | name              | expression                                |
     | function      | its variable      | body                                      |
     | index         |                   | the array, indices...                     |
+    | slice         |                   | start, stop, step, as one of the indices  |
+    | none          |                   | none; a part that a slice omits           |
     | list          |                   | items                                     |
     | comprehension |                   | item, loops...                            |
     """
