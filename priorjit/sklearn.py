@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from priorjit.shrinkage import fit_regression
-from priorjit.shrinkage.columns import TYPES
-from priorjit.shrinkage.designs import matrix, product
+from priorjit.shrinkage.regression.columns import TYPES
+from priorjit.shrinkage.regression.designs import matrix, product
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": ["csc", "csr", "coo"], "dtype": list(map(np.dtype, TYPES))}
 

@@ -13,11 +13,11 @@ import sympy as sp
 
 from priorjit.codegen.printer import assignments, expression, imports, indented, temporaries
 from priorjit.derive.functions import Expr
-from priorjit.shrinkage.columns import STORAGE
 from priorjit.shrinkage.derive import s
 from priorjit.shrinkage.families import Family, Group
 from priorjit.shrinkage.jobs import JOBS, Job
 from priorjit.shrinkage.maps import maps_source
+from priorjit.shrinkage.regression.columns import STORAGE
 
 Lines = list[str]
 
@@ -29,7 +29,9 @@ from numba import njit
 from numba.extending import register_jitable
 
 {imports}
-from priorjit.shrinkage import columns, inversion, kernels, knots
+from priorjit.shrinkage.regression import columns
+from priorjit.shrinkage import inversion, kernels
+from priorjit.shrinkage.trend import knots
 from priorjit.shrinkage.regression import gibbs
 from priorjit.shrinkage.truncated import hazard, scaled_mass, truncated_mean, truncated_variance
 

@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 from priorjit.codegen.parallel import sharing_source
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.threads import Balancer, on_threads
-from priorjit.shrinkage import checks, columns
+from priorjit.shrinkage import checks
 from priorjit.shrinkage.jobs import JOBS
 
 BLOCK = 4096  # rows summed together; it is fixed, so that sums do not depend on the number of threads
@@ -33,6 +33,8 @@ _PARALLEL = sharing_source(
 
 
 def signatures(jobs: Sequence[str]) -> dict[str, tuple[Any, ...]]:
+    from priorjit.shrinkage.regression import columns
+
     found = dict.fromkeys(jobs, (*[INPUT] * 4, MATRIX, MATRIX, types.intp, types.intp))
     for storage, design in columns.STORAGE.items():
         found[f"sweep_{storage}"] = (design, *columns.SWEEP_ARGUMENTS)

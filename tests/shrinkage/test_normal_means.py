@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_normal_means, posterior, weights
+from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_normal_means, posterior
+from priorjit.shrinkage.normal_means import weights
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ from matplotlib import pyplot
 from scipy import special
 
 from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_trend
-from priorjit.shrinkage.chain import Chain
-from priorjit.shrinkage.objective import Objective
-from priorjit.shrinkage.trend import TrendBasis
+from priorjit.shrinkage.regression.objective import Objective
+from priorjit.shrinkage.trend.basis import TrendBasis
+from priorjit.shrinkage.trend.chain import Chain
 
 
 def dense_basis(size, degree):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.shrinkage.objective import Objective, squared
 from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.objective import Objective, squared
 
 _LEAST_SWEEPS, _MOST_SWEEPS, _WORK = 60, 400, 3e8
 _ONE_SIDED = 1.645  # standard errors: an upper bound at 95%

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from priorjit.shrinkage import search
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.designs import Columns
 from priorjit.shrinkage.kernels import NotFiniteError
-from priorjit.shrinkage.objective import Objective, squared, under_noise
+from priorjit.shrinkage.normal_means import search
 from priorjit.shrinkage.priors import Ash, PointNormal
+from priorjit.shrinkage.regression.designs import Columns
+from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
 
 _CLEAR = 3.0  # standard errors: a column whose effect reaches this is given its correlated partners
 _LEAST_CORRELATION, _MOST_PARTNERS = 0.4, 100

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.shrinkage.designs import Columns
+from priorjit.shrinkage.regression.designs import Columns
 
 # A draw's effect counts from this many standard errors. An Ash may scatter effects too small to see
 # over many columns, and then any large set would hold one.

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.shrinkage import checks, designs, labels, starts
-from priorjit.shrinkage.ascent import Climber, default_grid
+from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_prior, warn_if_narrow
-from priorjit.shrinkage.objective import Objective, State, squared
+from priorjit.shrinkage.normal_means import ConvergenceWarning
+from priorjit.shrinkage.normal_means.estimation import fit_prior
+from priorjit.shrinkage.normal_means.grids import warn_if_narrow
 from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
-from priorjit.shrinkage.regression import sampling
+from priorjit.shrinkage.regression import designs, sampling, starts
+from priorjit.shrinkage.regression.ascent import Climber, default_grid
 from priorjit.shrinkage.regression.covariates import Covariates, read_covariates
 from priorjit.shrinkage.regression.credible_sets import credible_sets
+from priorjit.shrinkage.regression.objective import Objective, State, squared
 from priorjit.shrinkage.regression.result import RegressionFit, column_names
 from priorjit.shrinkage.regression.sampled_posterior import SampledPosterior
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from priorjit.shrinkage.columns import add, dot
+from priorjit.shrinkage.regression.columns import add, dot
 from priorjit.simd.lanes import inlined
 
 _WORTH_MOVING = 1.5  # standard errors; a smaller effect dies and is born again often enough

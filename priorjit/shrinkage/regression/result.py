@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.shrinkage import designs, labels
+from priorjit.shrinkage import labels
 from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.posteriors import Posterior, posterior
+from priorjit.shrinkage.regression import designs
 from priorjit.shrinkage.regression.covariates import read_covariates
 from priorjit.shrinkage.regression.credible_sets import CredibleSet
 from priorjit.shrinkage.regression.sampled_posterior import SampledPosterior

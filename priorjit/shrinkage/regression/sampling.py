@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.designs import Design
-from priorjit.shrinkage.normal_means import fit_prior
-from priorjit.shrinkage.objective import Objective, State, under_noise
+from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.regression.background import Background, background
 from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.designs import Design
+from priorjit.shrinkage.regression.objective import Objective, State, under_noise
 
 _BATCH = 50  # sweeps; the scatter of the batches' means measures the chain's own noise
 _LEAST_SETTLING, _MOST_SETTLING = 100, 400

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from priorjit.shrinkage import knots
-from priorjit.shrinkage.objective import squared
-from priorjit.shrinkage.trend_basis import TrendBasis
+from priorjit.shrinkage.regression.objective import squared
+from priorjit.shrinkage.trend import knots
+from priorjit.shrinkage.trend.basis import TrendBasis
 
 _NODES = 13  # ratios of the step to the noise
 _NEGLIGIBLE = 8.0  # the drop in log posterior beyond which a ratio is left out

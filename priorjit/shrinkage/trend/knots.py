@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.shrinkage import kalman
-from priorjit.shrinkage.kalman import GAP, SPAN, Equations, compiled, inlined, kick_at
+from priorjit.shrinkage.trend import kalman
+from priorjit.shrinkage.trend.kalman import GAP, SPAN, Equations, compiled, inlined, kick_at
 from priorjit.simd.elementary import exp, log
 
 # The rows of a sweep's report.

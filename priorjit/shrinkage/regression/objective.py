@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from priorjit.shrinkage.base import Prior
-from priorjit.shrinkage.designs import Design
 from priorjit.shrinkage.kernels import NotFiniteError
 from priorjit.shrinkage.priors import Ash
+from priorjit.shrinkage.regression.designs import Design
 
 
 @dataclass(frozen=True)

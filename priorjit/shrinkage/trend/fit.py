@@ -11,15 +11,17 @@ import numpy as np
 
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.chain import Chain
-from priorjit.shrinkage.normal_means import ConvergenceWarning, fit_prior, warn_if_narrow
-from priorjit.shrinkage.objective import Objective, squared, under_noise
+from priorjit.shrinkage.normal_means import ConvergenceWarning
+from priorjit.shrinkage.normal_means.estimation import fit_prior
+from priorjit.shrinkage.normal_means.grids import warn_if_narrow
 from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
-from priorjit.shrinkage.random_walk import RandomWalk
-from priorjit.shrinkage.series import read_series
+from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
 from priorjit.shrinkage.storage import Stored
-from priorjit.shrinkage.trend_basis import TrendBasis
+from priorjit.shrinkage.trend.basis import TrendBasis
+from priorjit.shrinkage.trend.chain import Chain
+from priorjit.shrinkage.trend.random_walk import RandomWalk
+from priorjit.shrinkage.trend.series import read_series
 
 _SETTLING, _BATCH, _LEAST_KEPT = 70, 40, 120  # sweeps of each chain
 _AGREEMENT = 0.3  # the chains' noise over the posterior's spread; this much adds 4% to the error

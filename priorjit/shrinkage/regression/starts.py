@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from priorjit.shrinkage.ascent import Climber
-from priorjit.shrinkage.designs import Columns
-from priorjit.shrinkage.objective import Objective, squared
 from priorjit.shrinkage.priors import Ash
+from priorjit.shrinkage.regression.ascent import Climber
+from priorjit.shrinkage.regression.designs import Columns
+from priorjit.shrinkage.regression.objective import Objective, squared
 
 _MOST_PASSES = 800
 _MOST_WORK = 6e8  # passes times the design's cost, beyond which only the first two starts are tried

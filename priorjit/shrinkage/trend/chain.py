@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from priorjit.shrinkage import knots, search, weights
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.objective import Objective, squared, under_noise
+from priorjit.shrinkage.normal_means import search, weights
 from priorjit.shrinkage.priors import Ash
-from priorjit.shrinkage.trend_basis import TrendBasis
+from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
+from priorjit.shrinkage.trend import knots
+from priorjit.shrinkage.trend.basis import TrendBasis
 
 _SPARE_KNOTS = 2.0
 _CLEAR = 3.0  # standard errors

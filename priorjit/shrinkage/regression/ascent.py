@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorjit.shrinkage import search, weights
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.designs import Columns
-from priorjit.shrinkage.objective import Objective, State, squared, under_noise
+from priorjit.shrinkage.normal_means import search, weights
 from priorjit.shrinkage.priors import Ash
+from priorjit.shrinkage.regression.designs import Columns
+from priorjit.shrinkage.regression.objective import Objective, State, squared, under_noise
 
 TOLERANCE = 1e-8  # of the ELBO: what a converged fit could still gain from any one block of variables
 _SWEEPS, _STEPS = 30, 100  # in each turn of coordinate ascent, and of L-BFGS-B
