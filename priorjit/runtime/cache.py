@@ -131,7 +131,9 @@ class GeneratedModule:
             )
         with global_compiler_lock:
             if not dispatcher.signatures:
-                self._compile(dispatcher, self.namespace.SIGNATURES[name])
+                self._compile(
+                    dispatcher, getattr(dispatcher, "signature", None) or self.namespace.SIGNATURES[name]
+                )
                 dispatcher.disable_compile()
         return dispatcher
 

@@ -8,11 +8,21 @@ from __future__ import annotations
 from types import FunctionType
 from typing import Any
 
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic
 
 from priorjit.simd.lanes import LANES, Function
 from priorjit.simd.tracing import INTEGER, WIDTH
+
+VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
+POINT, ROWS = VECTOR.copy(readonly=True), MATRIX.copy(readonly=True)
+
+
+def entry_point(function: Function, name: str, signature: tuple[types.Type, ...], **options: bool) -> Any:
+    """A kernel of one signature, which `GeneratedModule.kernel` compiles. It allocates no arrays."""
+    kernel = njit(error_model="numpy", **{"_nrt": False, "nogil": True, **options})(renamed(function, name))
+    kernel.signature = signature
+    return kernel
 
 
 def renamed(function: Function, name: str) -> Function:

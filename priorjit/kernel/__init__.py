@@ -1,0 +1,1 @@
+"""The Kernel stage: a job as single-assignment statements with loops, from which source is printed."""
