@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from priorjit.families.catalogue import ALIASES, FAMILIES
 from priorjit.language.errors import PriorError
 from priorjit.language.mentions import names_in
 from priorjit.language.syntax import Tree
@@ -20,15 +21,27 @@ _TAKE_RADIANS = {"sin", "cos", "tan", "Sine", "Cosine", "VonMises"}
 _GIVE_RADIANS = {"Sine", "Cosine", "VonMises"} | {
     prefix + name for prefix in ("a", "arc") for name in ("sin", "cos", "tan", "tan2")
 }
-_GIVE_PLAIN = {"sin", "cos", "tan", "sign", "len", "range", "not", "and", "or"}
+_GIVE_PLAIN = {"sin", "cos", "tan", "sign", "len", "range", "not", "and", "or", "cdf", "zeros", "ones", "eye"}
+_JOIN_ITEMS = {"sum", "mean", "min", "max", "cumsum", "diff", "Mixture"}  # add or compare the items of a list
+_KEEP_UNIT = _JOIN_ITEMS | set(
+    ["abs", "floor", "ceil", "hypot", "where", "clip", "linspace", "quantile", "interp"]
+)
+_ROOTS = {"sqrt", "cholesky"}
 # The power of the drawn value's unit that an argument is in. 0 is for those that are normalised.
 _ARGUMENT_POWERS = {"rate": -1.0, "cov": 2.0, "weights": 0.0, "density": 0.0, "pdf": 0.0, "cdf": 0.0}
+# Arguments that are not in the unit of the result, and meet only each other.
+_SHAPES = {"alpha", "shape", "df", "a", "b", "kappa", "p", "n", "k", "eta", "corr", "size", "log_weights"}
 _POSITIONAL = {
+    **{name: dict(enumerate(family.arguments)) for name, family in FAMILIES.items()},
     "MultivariateNormal": {1: "cov"},
-    "MultivariateStudentT": {2: "cov"},
+    "MultivariateStudentT": {0: "df", 2: "cov"},
     "Mixture": {1: "weights"},
     "Empirical": {1: "weights"},
     "Tabulated": {1: "density"},
+    "Categorical": {0: "p"},
+    "FromQuantiles": {0: "p"},
+    "quantile": {1: "p"},
+    "interp": {0: "a", 1: "b"},
 }
 
 
@@ -37,6 +50,7 @@ class Unit(NamedTuple):
     dimensions: Powers
     size: float  # in SI units
     factor: float = 1.0  # the plain constants that the value was multiplied by, which may be a conversion
+    is_loose: bool = False  # the value is a log or the like of a quantity in this unit, and may meet any kind
 
     def __str__(self) -> str:
         ordered = sorted(self.names, key=lambda pair: (-pair[1], pair[0]))
@@ -44,17 +58,30 @@ class Unit(NamedTuple):
 
     def times(self, other: Unit) -> Unit:
         names, dimensions = _summed(self.names, other.names), _summed(self.dimensions, other.dimensions)
-        return Unit(names, dimensions, self.size * other.size, self.factor * other.factor)
+        is_loose = self.is_loose or other.is_loose
+        return Unit(names, dimensions, self.size * other.size, self.factor * other.factor, is_loose)
 
     def raised(self, power: float) -> Unit:
         names, dimensions = (frozenset((name, p * power) for name, p in part) for part in self[:2])
-        return Unit(names, dimensions, _power(self.size, power), _power(self.factor, power))
+        return Unit(names, dimensions, _power(self.size, power), _power(self.factor, power), self.is_loose)
 
     def is_like(self, other: Unit) -> bool:
         return self.dimensions == other.dimensions
 
+    def _kind(self) -> Powers:
+        """A radian is a plain ratio, as in arc = radius * angle."""
+        return self.dimensions - {pair for pair in self.names if pair[0] == "rad"}
+
+    def may_meet(self, other: Unit) -> bool:
+        return self.is_like(other) or self._kind() == other._kind()
+
+    def needs_conversion(self, other: Unit) -> bool:
+        return self.is_like(other) and not self.agrees(other)
+
     def agrees(self, other: Unit) -> bool:
-        if not self.is_like(other) or math.isclose(self.size, other.size):
+        if not self.is_like(other):
+            return False
+        if math.isclose(self.size, other.size):
             return True
         # A conversion by hand may come with a factor of its own, as in 2 * arcsec / 3600.
         needed, given = self.size / other.size, self.factor / other.factor if other.factor else math.inf
@@ -106,7 +133,8 @@ def _units_of(value: Any) -> Iterator[Unit]:
             dimensions = frozenset(zip(map(str, base.bases), map(float, base.powers), strict=True))
             is_simple = plain is value.unit and plain.scale == 1
             names = zip(map(str, plain.bases), map(float, plain.powers), strict=True)
-            yield Unit(frozenset(names if is_simple else [(str(value.unit), 1.0)]), dimensions, base.scale)
+            shown = frozenset(names if is_simple else [(str(value.unit), 1.0)])
+            yield Unit(shown, dimensions, base.scale, is_loose=plain is not value.unit)
 
 
 def _defined(statement: Tree) -> list[str]:
@@ -139,16 +167,31 @@ def _in_order(statements: Sequence[Tree]) -> list[Tree]:
     return ordered
 
 
-def _met(tree: Tree, groups: Sequence[Sequence[Unit]]) -> _Value:
+def _refuse_unlike(tree: Tree, ones: Sequence[Unit], others: Sequence[Unit]) -> None:
+    """A list may hold several kinds, so one pair that fits is enough."""
+    ones, others = ([unit for unit in units if not unit.is_loose] for units in (ones, others))
+    if ones and others and not any(one.may_meet(other) for one in ones for other in others):
+        problem = f"quantities in {ones[0]} and in {others[0]} meet here, and they are of different kinds."
+        hint = "give a unit to each factor that has one, or pass plain numbers, as with quantity.value."
+        raise PriorError(problem, tree.span, hint)
+
+
+def _loosened(value: _Value) -> _Value:
+    return value._replace(units=tuple(unit._replace(is_loose=True) for unit in value.units))
+
+
+def _met(tree: Tree, groups: Sequence[Sequence[Unit]], of_one_kind: bool = True) -> _Value:
     """The units of values that are added or compared, or are arguments of one distribution."""
     known: list[Unit] = []
     for group in dict.fromkeys(map(tuple, groups)):
+        if of_one_kind:
+            _refuse_unlike(tree, known, group)
         for one, other in itertools.product(known, group):
-            if not one.agrees(other):
+            if one.needs_conversion(other):
                 raise _mixed(tree, one, other)
         for unit in group:
             # Of two that agree, the one that needed no conversion says what both are in.
-            alike = [other for other in known if other.is_like(unit) and other.agrees(unit)]
+            alike = [other for other in known if other.agrees(unit) and other.is_loose == unit.is_loose]
             best = min([*alike, unit], key=lambda candidate: max(candidate.factor, 1 / candidate.factor))
             known = [*(other for other in known if other not in alike), best][:_MOST_UNITS]
     return _Value(tuple(known))
@@ -163,7 +206,7 @@ def _require_radians(tree: Tree, units: Iterable[Unit]) -> None:
     for unit in units:
         twelfths = 12 * unit.factor / unit.size  # an angle that was converted by hand may be a harmonic
         is_harmonic = 1 <= twelfths + 0.5 < 1200 and math.isclose(twelfths, round(twelfths), rel_tol=1e-4)
-        if not (is_harmonic or unit.agrees(_RADIAN)):
+        if unit.needs_conversion(_RADIAN) and not is_harmonic:
             problem = f"{tree.value} takes radians, but this angle is in {unit}, and units are not converted."
             raise PriorError(
                 problem, tree.span, 'give it as quantity.to("rad"), or multiply degrees by pi / 180.'
@@ -184,7 +227,7 @@ def _product(tree: Tree, left: _Value, right: _Value) -> _Value:
     products = []
     for one, other in itertools.product(left.units, right.units):
         for form in (other, other.raised(-1)):
-            if not one.agrees(form):
+            if one.needs_conversion(form):
                 raise _mixed(tree, one, form)
         products.append(one.times(other))
     return _Value(_distinct(unit for unit in products if unit.dimensions))
@@ -228,16 +271,23 @@ class _Inference:
         return _Value(_distinct(unit for value in values for unit in value.units if tree.kind == "list"))
 
     def _combined(self, tree: Tree, operation: str, left: _Value, right: _Value) -> _Value:
-        if operation in ("mul", "div", "floor_div"):
-            return _product(tree, left, right if operation == "mul" else _raised(right, -1))
+        if operation in ("mul", "matmul"):
+            return _product(tree, left, right)
+        if operation in ("div", "floor_div"):
+            ratio = _product(tree, left, _raised(right, -1))
+            # In t / period, a draw or an array with no unit is taken to be in that of the other side.
+            return _loosened(ratio) if _Value() in (left, right) else ratio
         if operation == "pow" and right.constant is not None:
             return _raised(left, right.constant)
+        if operation == "pow":
+            return _loosened(_met(tree, [left.units, right.units], of_one_kind=False))
         if operation in _GIVE_PLAIN:
             return _Value()
         return _met(tree, [left.units, right.units])
 
-    def _call(self, tree: Tree, scope: Mapping[str, _Value]) -> _Value:
-        name, groups, formulas = tree.value, list[Sequence[Unit]](), []
+    def _arguments_met(self, tree: Tree, scope: Mapping[str, _Value]) -> _Value:
+        name = ALIASES.get(tree.value, tree.value)
+        groups, shapes, formulas = list[Sequence[Unit]](), list[Sequence[Unit]](), []
         for position, child in enumerate(tree.children):
             role = child.value if child.kind == "keyword" else _POSITIONAL.get(name, {}).get(position, "")
             role = "cov" if (name, role) == ("MultivariateStudentT", "scale") else role
@@ -245,18 +295,36 @@ class _Inference:
             if child.kind == "function":
                 formulas.append(child)
                 continue
-            # The items of one list meet too.
-            units = _met(tree, [[unit] for unit in self.value(child, scope).units]).units
-            if (power := _ARGUMENT_POWERS.get(role, 1.0)) and (name, position) != ("where", 0):
+            items = [[unit] for unit in self.value(child, scope).units]
+            is_joined = name in _JOIN_ITEMS and child.kind == "list"
+            units = _met(tree, items, of_one_kind=is_joined).units
+            if role in _SHAPES:
+                shapes.append(units)
+            elif (power := _ARGUMENT_POWERS.get(role, 1.0)) and (name, position) != ("where", 0):
                 groups.append([unit.raised(1 / power) for unit in units])
-        result = _met(tree, groups)
+        _met(tree, shapes)
+        result = _met(tree, groups, of_one_kind=name != "prod")
         for formula in formulas:
             self.value(formula.children[0], {**scope, formula.value: result})
+        return result
+
+    def _call(self, tree: Tree, scope: Mapping[str, _Value]) -> _Value:
+        name = tree.value
+        if name in ("pow", "outer") and len(tree.children) == 2:
+            left, right = (self.value(child, scope) for child in tree.children)
+            return self._combined(tree, "pow" if name == "pow" else "mul", left, right)
+        result = self._arguments_met(tree, scope)
         if name in _TAKE_RADIANS:
             _require_radians(tree, result.units)
+        if name in _TAKE_RADIANS & _GIVE_RADIANS:
+            _refuse_unlike(tree, [_RADIAN], result.units)
         if name in _GIVE_RADIANS:
             return _Value((_RADIAN,))
-        return _Value() if name in _GIVE_PLAIN else _raised(result, 0.5) if name == "sqrt" else result
+        if name in _GIVE_PLAIN:
+            return _Value()
+        if name in _ROOTS:
+            return _raised(result, 0.5)
+        return _loosened(result) if name.islower() and name not in _KEEP_UNIT else result
 
     def run(self, statement: Tree) -> None:
         loops = {loop.value: _Value() for loop in statement.children if loop.kind == "loop"}

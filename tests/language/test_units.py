@@ -72,6 +72,29 @@ def test_mixed_units_are_refused(text):
 
 @pytest.mark.parametrize(
     "text",
+    [
+        "x = U(km, year)",
+        "x = N(km + year, 1)",
+        "x = N(kpc, percent)",
+        "x = 2 * km + year * N(0, 1)",
+        "x = N(km, 1)\nrequire x < speed",
+        "x = max([km, year]) + N(0, 1)",
+        "x = N(km^2, km)",
+        "x = Mixture([N(km, 1), N(year, 1)])",
+        "x = Truncated(N(km, 1), low=year)",
+        "x = U(1, km) + Exponential(rate=km)",
+        "x = FromPdf(v -> exp(-(v - year)^2), 0, km)",
+        "x = N(mag, year)",
+        "x = VonMises(km, 2)",
+    ],
+)
+def test_unlike_units_are_refused(text):
+    with pytest.raises(pj.PriorError, match="different kinds"):
+        pj.compile(text, data=DATA)
+
+
+@pytest.mark.parametrize(
+    "text",
     ["a = Sine(0, deg)", "a = Cosine(high=deg)", "a = VonMises(deg, 2)", "a = U(0, mas)\nx = cos(a / 2)"],
 )
 def test_degrees_are_refused_where_radians_are_meant(text):
@@ -95,6 +118,13 @@ def test_degrees_are_refused_where_radians_are_meant(text):
         "a = U(0, deg)\nx = sin(a * pi / 180) + cos(a * pi / 360)",
         "a = N(deg, 1)\nb = Sine(0, rad)\nx = kpc * sin(b)",
         "m = N(mag, 1)\ng = N(dex, 0.1)",
+        "x = Gamma(half, scale=kpc) + PowerLaw(half, tenth, kpc)",
+        "m = N(mag, 1) + 5 * log10(N(pc, 1))",
+        "x = MultivariateNormal([kpc, year], [[1, 0], [0, 1]])",
+        "x = N([kpc, year], [tenth, year])",
+        "arc = kpc + tenth * Sine()",
+        "period = U(1, 2)\nx = kpc + tenth * (year / period)",
+        "x = N(kpc, tenth) * exp(-year / U(1, 2)) + kpc",
         "x = Tabulated(pcs, [1 / kpc, 2 / kpc])",
     ],
 )
