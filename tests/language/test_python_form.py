@@ -74,11 +74,31 @@ def test_a_condition_is_a_number():
         lambda k: np.array([k, k]) == 1,
         lambda k: np.sort([k, 0.5]),
         lambda k: np.spacing(k),
+        lambda k: bool((k > 0) == True),  # noqa: E712
+        lambda k: (k > 0) in (True, False),
+        lambda k: 5 if sympy.exp(k) == 1 else 0,
+        lambda k: 5 if sympy.sqrt(k) != 1 else 0,
+        lambda k: 5 if sympy.Eq(k, 1) else 0,
     ],
 )
 def test_python_cannot_decide_on_a_draw(misuse):
     with pytest.raises(TypeError):
         misuse(pj.Bernoulli(0.5))
+
+
+def test_equality_through_sympy_is_a_condition():
+    k, j, (x, y) = pj.Bernoulli(0.5), pj.Bernoulli(0.5), sympy.symbols("x y")
+    ones_at_zero = [
+        *[sympy.exp(k), sympy.sqrt(1 - k), sympy.Max(k, 0) + 1, sympy.Add(k, 1), sympy.Pow(2, k)],
+        *[sympy.Piecewise((1, k < 1), (2, True)), sympy.Lt(k, 1), sympy.Not(sympy.Eq(k, 1))],
+        *[(x + 1).subs(x, k), (x + y).subs(x, k).subs({y: j}), (x + 1).xreplace({x: k})],
+        sympy.Lambda(x, x + 1)(k),
+    ]
+    equal = [value == one for value in ones_at_zero for one in (1, sympy.cos(j - 1))]
+    equal += [sympy.Integer(0) == k, sympy.Float(0) == k, sympy.pi == k + np.pi, (k < 1) == True]  # noqa: E712
+    unequal = [value != 1 for value in ones_at_zero]
+    prior = pj.compile({"k": k, "j": j, "y": [5 * c for c in equal] + [5 - 5 * c for c in unequal]})
+    assert set(prior.transform([0.1, 0.9])[2:]) == {5} and set(prior.transform([0.9, 0.9])[2:]) == {0}
 
 
 def test_whole_division_is_exact():
@@ -186,6 +206,7 @@ def test_sympy_is_imported_only_by_its_users():
         converted({"a": a, "b": pj.FromPdf(lambda v: np.exp(-v) * condition, 0, 1)}, [a == 1], (), {}, {})
         assert "sympy" not in sys.modules
         import sympy
+        assert not isinstance(sympy.exp(a) == 1, bool)
         sympy.Piecewise((a, condition), (0, True))
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,1 +1,5 @@
 """Declarations written in Python, as the syntax trees that their text would give."""
+
+from priorjit.language.python.imports import import_after
+
+import_after("sympy", "priorjit.language.python.sympy_calls")

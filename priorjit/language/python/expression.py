@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from priorjit.functions.catalogue import VALUES, is_logical
+from priorjit.functions.catalogue import VALUES
 from priorjit.language.errors import PriorError
 from priorjit.language.units import has_unit
 
@@ -128,39 +128,6 @@ Operand = Expression | float
 _NO_VARIABLES = frozenset[int]()
 
 
-class Condition(Expression):
-    """`sympy.Piecewise` does not convert its conditions: it asks `== True`, `has` and their class."""
-
-    __slots__ = ()
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: Any) -> Any:
-        if isinstance(other, bool) and "sympy" in sys.modules:
-            return _NotLiterally("eq", (self, float(other)))
-        return _operator("eq")(self, other)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        if "sympy" not in sys.modules:
-            return type(self)
-        from priorjit.language.python.sympy_bridge import SympyCondition
-
-        return SympyCondition
-
-    def has(self, *patterns: Any) -> bool:
-        return False
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Condition, (self.operation, self.operands)
-
-
-class _NotLiterally(Condition):
-    __slots__ = ()
-
-    def __bool__(self) -> bool:
-        return False
-
-
 class Data(Expression):
     """Numbers that go into the declaration's data: an array, a table, or a quantity with its unit."""
 
@@ -237,7 +204,7 @@ def apply(operation: str, *scalars: Any) -> Operand:
     operands = [operand(value) for value in scalars]
     if not any(isinstance(value, Expression) for value in operands):
         return _folded(operation, operands)
-    return (Condition if is_logical(operation) else Expression)(operation, operands)
+    return Expression(operation, operands)
 
 
 def elements(whole: Expression, shape: tuple[int, ...]) -> Any:

@@ -1,7 +1,4 @@
-"""For users of SymPy's functions: our expressions as opaque values, and SymPy's results read back.
-
-This module is imported only once SymPy has met one of our expressions.
-"""
+"""For users of SymPy's functions: our expressions as opaque values, and SymPy's results read back."""
 
 from __future__ import annotations
 
@@ -11,11 +8,10 @@ import sys
 from typing import Any
 
 import sympy as sp
-from sympy.logic.boolalg import Boolean
 
-from priorjit.functions.catalogue import CALLED, VALUES
+from priorjit.functions.catalogue import CALLED, VALUES, is_logical
 from priorjit.language.errors import PriorError, nearest
-from priorjit.language.python.expression import Condition, Expression, Operand, Text, apply
+from priorjit.language.python.expression import Expression, Operand, Text, apply
 
 _CHAINS = {sp.Add: "add", sp.And: "and", sp.Or: "or", sp.Max: "max", sp.Min: "min"}
 _RENAMED = {
@@ -24,10 +20,6 @@ _RENAMED = {
     **{"Equality": "eq", "Unequality": "ne", "ITE": "where"},
 }
 _EXTREME = 1e100  # a factor of exp(x) beyond this, or its inverse, goes back into the exponent
-
-
-class SympyCondition(Boolean):
-    """The class that a condition of ours claims to have."""
 
 
 class _Label(sp.Dummy):
@@ -50,7 +42,12 @@ def to_sympy(expression: Expression) -> Any:
         expression.stand_in = _Label("draw")
         expression.stand_in.expression = expression
     value = opaque(expression.stand_in)
-    return sp.Ne(value, 0) if isinstance(expression, Condition) else value
+    return sp.Ne(value, 0) if is_logical(expression.operation) else value
+
+
+def is_closed(expr: Any) -> bool:
+    """Whether its only unknowns are expressions of ours."""
+    return all(isinstance(symbol, _Label) for symbol in expr.free_symbols)
 
 
 def _number(expr: Any) -> float:
