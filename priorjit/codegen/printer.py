@@ -20,7 +20,7 @@ LIBRARY = {
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
-        square tan tanh times""",
+        square tan tanh tied times""",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",

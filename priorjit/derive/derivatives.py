@@ -2,6 +2,7 @@
 
 A term that is exactly 0 (a zero in the data, a branch not taken, a saturated sigmoid) makes its path
 contribute nothing, however steep the rest of that path is. So slopes are joined by `fn.chain`, not by `*`.
+`model.cusps` guards the points where that is wrong.
 """
 
 from __future__ import annotations
@@ -76,9 +77,11 @@ def derivative(expr: Expr, symbol: Expr) -> Expr:
     return sp.Add(*(functools.reduce(_product, factors[::-1], change) for change, factors in changes))
 
 
-def _has_turning_point(expr: Expr) -> bool:
+def _has_turning_point(expr: Expr, part: Expr) -> bool:
     """Its slope is 0 at single points, and there a root above it has a kink, as sqrt(x^2) has."""
-    return isinstance(expr, sp.cos | sp.cosh) or (expr.is_Pow and expr.exp.is_Number and expr.exp > 1)
+    if expr.is_Pow:
+        return part == expr.base and not (expr.exp.is_Number and expr.exp <= 1)
+    return isinstance(expr, sp.cos | sp.cosh | fn.hypot)
 
 
 def pulled_back(expr: Expr, symbol: Expr, adjoint: Expr) -> Expr:
@@ -92,7 +95,7 @@ def pulled_back(expr: Expr, symbol: Expr, adjoint: Expr) -> Expr:
     paths, total = list(_paths(expr, symbol)), sp.S.Zero
     for part, factors in paths:
         passed, unforgiving = (functools.reduce(join, factors, adjoint) for join in (fn.chain, fn.times))
-        if _has_turning_point(expr):
+        if _has_turning_point(expr, part):
             passed = unforgiving
         elif expr.is_Mul and len(paths) > 1:  # as x sin(x) has one, where both factors are 0
             passed = fn.where(sp.Eq(part, 0), unforgiving, passed)

@@ -181,6 +181,8 @@ portion = defined("portion", lambda whole, odds: whole * odds / (1 + odds))
 leftover = defined("leftover", lambda whole, odds: whole / (1 + odds))
 odds_of = defined("odds_of", lambda whole, piece: piece / (whole - piece))
 floor.fdiff = ceil.fdiff = sign.fdiff = lambda self, argindex=1: sp.S.Zero  # flat between their jumps
+tied = defined("tied", lambda x, alarm: x)
+tied.fdiff = lambda self, argindex=1: sp.S.One if argindex == 1 else NAN
 
 ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2, {(0,): sp.S.Half})
 log_ndtr = defined("log_ndtr", lambda z: sp.log(ndtr.definition(z)), {(oo,): 0, (-oo,): -oo})

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions import intervals
-from priorjit.functions.function import Branch, Function, Interval, Shorthand
+from priorjit.functions.function import Branch, Function, Interval, Shorthand, Singularity
 from priorjit.functions.intervals import ANYTHING, absolute, half_turn, holds_zero, hull, is_endless, negated
 from priorjit.numerics import normal
 from priorjit.simd import elementary
@@ -33,6 +33,10 @@ def _never(position: int, *operands: Interval) -> None:
 
 def _always(position: int, *operands: Interval) -> Branch:
     return Branch()
+
+
+def _singular(kind: Any, *points: float, position: int = 0) -> dict[str, Any]:
+    return {"singular_at": lambda *operands: [Singularity(kind, position, point) for point in points]}
 
 
 def _one_side(x: Interval) -> Branch | None:
@@ -105,6 +109,11 @@ def _power_branch(position: int, base: Interval, exponent: Interval) -> Branch |
     return _one_side(base)
 
 
+def _power_singularities(base: Interval, exponent: Interval) -> list[Singularity]:
+    root = [Singularity("root", 0, 0.0)] if exponent[0] < 1 and exponent[1] > 0 else []
+    return [*root, Singularity("pole", 0, 0.0)] if exponent[0] < 0 else root
+
+
 _LINEAR = {"is_arithmetic": True, "has_unit_slope": True}
 _SIGNED: dict[str, Any] = {"spellings": (), "nonzero_with": (0,), **_LINEAR}
 _monotone("neg", operator.neg, form=lambda m, x: -x, **_SIGNED)
@@ -151,6 +160,7 @@ _operator(
     survives_overflow=lambda a, b: not (is_endless(a) and is_endless(b)),
     nonzero_with=(0, 1),
     is_arithmetic=True,
+    **_singular("pole", 0.0, position=1),
 )
 _define(
     "pow",
@@ -160,17 +170,18 @@ _define(
     interval=intervals.of_power,
     branch=_power_branch,
     is_defined=_power_is_defined,
+    singular_at=_power_singularities,
     nonzero_with=(0,),
     exponential_in=1,
 )
 
 _monotone("exp", elementary.exp, nonzero_with=(), exponential_in=0)
 _monotone("expm1", elementary.expm1, exponential_in=0)
-_monotone("log", np.log, (0, inf))
-_monotone("log2", np.log2, (0, inf))
-_monotone("log10", np.log10, (0, inf))
-_monotone("log1p", np.log1p, (-1, inf))
-_monotone("sqrt", np.sqrt, (0, inf), nonzero_with=(0,))
+_monotone("log", np.log, (0, inf), **_singular("log", 0.0))
+_monotone("log2", np.log2, (0, inf), **_singular("log", 0.0))
+_monotone("log10", np.log10, (0, inf), **_singular("log", 0.0))
+_monotone("log1p", np.log1p, (-1, inf), **_singular("log", -1.0))
+_monotone("sqrt", np.sqrt, (0, inf), nonzero_with=(0,), **_singular("root", 0.0))
 _monotone("erf", normal.erf)
 _monotone("erfc", normal.erfc)
 _define(
@@ -186,8 +197,8 @@ _define(
 _wave("sin", np.sin, shift=0.5)
 _wave("cos", np.cos, shift=0.0)
 _wave("tan", np.tan, shift=0.5, has_poles=True)
-_monotone("asin", elementary.asin, (-1, 1), spellings=("asin", "arcsin"))
-_monotone("acos", elementary.acos, (-1, 1), spellings=("acos", "arccos"))
+_monotone("asin", elementary.asin, (-1, 1), spellings=("asin", "arcsin"), **_singular("root", -1.0, 1.0))
+_monotone("acos", elementary.acos, (-1, 1), spellings=("acos", "arccos"), **_singular("root", -1.0, 1.0))
 _monotone("atan", elementary.atan, spellings=("atan", "arctan"))
 _define(
     "atan2",
@@ -208,8 +219,8 @@ _monotone("sinh", elementary.sinh, exponential_in=0)
 _even("cosh", np.cosh, exponential_in=0)
 _monotone("tanh", elementary.tanh)
 _monotone("asinh", elementary.asinh, spellings=("asinh", "arcsinh"))
-_monotone("acosh", np.arccosh, (1, inf), spellings=("acosh", "arccosh"))
-_monotone("atanh", elementary.atanh, (-1, 1), spellings=("atanh", "arctanh"))
+_monotone("acosh", np.arccosh, (1, inf), spellings=("acosh", "arccosh"), **_singular("root", 1.0))
+_monotone("atanh", elementary.atanh, (-1, 1), spellings=("atanh", "arctanh"), **_singular("log", -1.0, 1.0))
 
 _PIECEWISE: dict[str, Any] = {"kind": "piecewise", "branch": _never}
 _even(
@@ -217,7 +228,7 @@ _even(
 )
 _monotone("floor", np.floor, **_PIECEWISE)
 _monotone("ceil", np.ceil, **_PIECEWISE)
-_monotone("sign", np.sign, nonzero_with=(0,), **_PIECEWISE)
+_monotone("sign", np.sign, nonzero_with=(0,), **_PIECEWISE, **_singular("jump", 0.0))
 _define(
     "where",
     3,
@@ -258,6 +269,9 @@ _operator(
     "portion", 2, elementary.portion, branch=lambda position, *_: Branch() if position else None, **_STICK
 )
 _operator("leftover", 2, elementary.leftover, branch=_never, **_STICK)
+
+# The first operand, with a slope of NaN by the second: see `model.cusps`.
+_operator("tied", 2, elementary.tied, interval=lambda value, alarm: value, branch=_never)
 
 SHORTHANDS = {
     shorthand.name: shorthand

@@ -5,7 +5,7 @@ As for a family, its SymPy form is a function of `m`, so the records can be read
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +19,15 @@ class Branch(NamedTuple):
     sign: float = 1.0
     # "only" has no offset or sign. "odd" is an odd power's root, which keeps the sign of the result.
     kind: Literal["only", "one of several", "odd"] = "only"
+
+
+class Singularity(NamedTuple):
+    """A value of one operand at which the slope is infinite."""
+
+    # A root's value is continuous there, and a jump's is not. That of a log or a pole is infinite.
+    kind: Literal["root", "jump", "log", "pole"]
+    position: int
+    point: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +45,17 @@ class Function:
     conditions: int = 0  # how many of the first operands are read as true or false
     is_defined: Callable[..., bool] = lambda *operands: True
     survives_overflow: Callable[..., bool] = lambda *operands: True  # as inf - inf does not
+    singular_at: Callable[..., Sequence[Singularity]] = lambda *operands: ()
     nonzero_with: tuple[int, ...] | None = None  # the result is not 0 if these operands are not
     exponential_in: int | None = None  # the operand whose ordinary values can carry it beyond the floats
     has_unit_slope: bool = False
     is_arithmetic: bool = False  # any float is a possible result
     spellings: tuple[str, ...] = ()  # by which a declaration calls it
+
+    def singularities(self, *operands: Interval) -> tuple[Singularity, ...]:
+        """Those that an operand can reach, and move away from."""
+        pairs = [(point, operands[point.position]) for point in self.singular_at(*operands)]
+        return tuple(point for point, (low, high) in pairs if low <= point.point <= high and low < high)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _BY_MODULE = {
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
-        square tan tanh times""",
+        square tan tanh tied times""",
     "priorjit.simd.entry_points": "MATRIX POINT ROWS VECTOR entry_point outcome renamed tiling",
     "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
         with_coordinate""",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 MOST_CHARACTERS = 2_000_000
 MOST_NESTING = 100
 MOST_COLUMNS = 100_000
+MOST_UNROLLED = 100_000  # turns of a recurrence, entries of a Dirichlet
 MOST_OPERATIONS = 1_000_000
 TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
 _SHOWN = 60  # characters on each side of the caret

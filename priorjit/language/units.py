@@ -23,9 +23,17 @@ _GIVE_RADIANS = {"Sine", "Cosine", "VonMises"} | {
 }
 _GIVE_PLAIN = {"sin", "cos", "tan", "sign", "len", "range", "not", "and", "or", "cdf", "zeros", "ones", "eye"}
 _JOIN_ITEMS = {"sum", "mean", "min", "max", "cumsum", "diff", "Mixture"}  # add or compare the items of a list
-_KEEP_UNIT = _JOIN_ITEMS | set(
-    ["abs", "floor", "ceil", "hypot", "where", "clip", "linspace", "quantile", "interp"]
-)
+_KEEP_UNIT = _JOIN_ITEMS | {
+    "abs",
+    "floor",
+    "ceil",
+    "hypot",
+    "where",
+    "clip",
+    "linspace",
+    "quantile",
+    "interp",
+}
 _ROOTS = {"sqrt", "cholesky"}
 # The power of the drawn value's unit that an argument is in. 0 is for those that are normalised.
 _ARGUMENT_POWERS = {"rate": -1.0, "cov": 2.0, "weights": 0.0, "density": 0.0, "pdf": 0.0, "cdf": 0.0}

@@ -211,6 +211,11 @@ def chain(outer: Real, inner: Real) -> Real:
     return where((outer == 0.0) | (inner == 0.0), 0.0, outer * inner)
 
 
+@primitive(lambda x, alarm: x + np.zeros_like(alarm))
+def tied(x: Real, alarm: Real) -> Real:
+    return x
+
+
 @primitive()
 def square(x: Real) -> Real:
     return x * x
