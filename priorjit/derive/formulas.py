@@ -26,6 +26,11 @@ def clipped(x: Expr, low: Expr, high: Expr) -> Expr:
     return x if high == sp.oo else fn.minimum(x, high)
 
 
+def _is_quadrature(log_mass: Expr) -> bool:
+    value = log_mass.args[0] if isinstance(log_mass, op.integral_of) else None
+    return isinstance(value, op.log_integral) and value.args[4] == NAN
+
+
 @dataclass(frozen=True)
 class Formulas:
     """A distribution in standard form, until `placed` applies its location and scale.
@@ -47,7 +52,7 @@ class Formulas:
     finest: Expr = sp.oo  # the width of the narrowest peak, if there are several
     atoms: tuple[Expr, ...] = ()  # the point masses of a distribution that also has a density
     whole: bool = False
-    points: tuple[Expr, ...] = ()  # where the density may peak or have a kink
+    points: tuple[Expr, ...] = ()  # where the density may peak or have a kink; with none, at its centre
     rise: Expr = NAN  # of a user's CDF, from one bound to the other
     total: Expr = sp.S.Zero  # the log of a user's density's integral, until it is normalised
     underflows: Expr = sp.false  # whether `direct` has lost the tail that it starts from
@@ -102,6 +107,11 @@ class Formulas:
             return self.quantile_of_log(sp.log(fn.minimum(p, q)), side, NAN)
         if self.mass:
             p, q = fn.maximum(p, 1e-300), fn.maximum(q, 1e-300)
+        x = sp.Dummy(real=True)
+        offset, varying = self.tail(x, side).as_independent(x, as_Add=True)
+        if _is_quadrature(varying) and not self.mass:
+            value = op.solve_integral(varying.args[0].args[0], p, q, self._limits(), offset)
+            return self.implicit(value, p, q)
         guess = self.guess(p, q) if self.guess else (NAN, NAN)
         value = op.solve_tail(self._equation(side), fn.where(skipped, NAN, p), q, self._limits(), *guess)
         return self.implicit(value, p, q) if self.density else value
@@ -169,7 +179,7 @@ def integrated(
     """The tail as an integral of the density. `known(x, side)` is faster: `always`, or where not NaN."""
 
     def tail(x: Expr, side: Expr) -> Expr:
-        v, marks = sp.Dummy(real=True), sp.Tuple(*dict.fromkeys([law.centre, *law.points]))
+        v, marks = sp.Dummy(real=True), sp.Tuple(*dict.fromkeys(law.points or [law.centre]))
         density = law.density(v)  # type: ignore[misc]
         bounds = fn.where(side < 0, law.low, x), fn.where(side < 0, x, law.high)
         value = known(x, side) if known else NAN

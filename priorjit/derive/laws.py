@@ -286,7 +286,7 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) 
         case "Paneled":
             at, log_total, centre, spread = own
             law = replace(inner[0], density=lambda x: inner[0].density(x) - log_total, guess=None)  # type: ignore[misc]
-            law = replace(law, centre=centre, spread=spread, true_spread=None)
+            law = replace(law, centre=centre, spread=spread, true_spread=None, points=(centre, *law.points))
             return replace(law, tail=integrated(law)) if deep else _on_panels(law, at)
         case "Tabled" if inner[0].whole:
             return replace(inner[0], direct=lambda p, q: op.listed_quantile(TABLE, own[0], p, q))

@@ -44,6 +44,10 @@ listed_log_tail, panel_log_tail = map(_operator, ["listed_log_tail", "panel_log_
 panel_log_slope = _operator("panel_log_slope")
 
 
+class solve_integral(solve_tail):  # type: ignore[misc,valid-type]
+    """For a tail that is a quadrature, which each step then carries on and need not begin anew."""
+
+
 class panel_log_density(Operator):
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         return fn.chain(panel_log_slope(*self.args), change(self.args[2]))

@@ -22,6 +22,7 @@ _BY_MODULE = {
     "priorjit.simd.rows": "load_column load_rows load_some store_rows store_some",
     "priorjit.numerics.dots": "dot dot_transposed",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
+    "priorjit.numerics.increments": "solve_integral",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
@@ -38,7 +39,7 @@ HOMES = {name: module for module, names in _BY_MODULE.items() for name in names.
 # Against a plain step. These decide only when threads start, and how a long batch is cut.
 _COSTS = {
     **dict.fromkeys(["log_gamma_tail", "log_beta_tail", "log_skew_tail", "search_tail"], 30),
-    **dict.fromkeys(["log_integral", "mean_under", "log_sum_over", "mean_over"], 1000),
+    **dict.fromkeys(["log_integral", "mean_under", "solve_integral", "log_sum_over", "mean_over"], 1000),
     "solve_tail": 100,
 }
 _SOLVER_TURNS = 10

@@ -2,31 +2,51 @@
 
 from __future__ import annotations
 
-import math
 from math import inf, nan
 
 import numpy as np
 
 from priorjit.simd.closures import closure, evaluate
-from priorjit.simd.elementary import HUGE, exp, log, log1mexp, times
+from priorjit.simd.elementary import HUGE, exp, log, log1mexp, relative_exp, times
 from priorjit.simd.inlining import called
-from priorjit.simd.lanes import Function, Real, any_lane, clip, inlined, maximum, minimum, where, widened
+from priorjit.simd.lanes import (
+    Function,
+    Real,
+    any_lane,
+    clip,
+    inlined,
+    lane_least,
+    maximum,
+    minimum,
+    where,
+    widened,
+)
+from priorjit.simd.nodes import first_nodes, greatest_of_nodes, in_lanes, nodes_a_turn, sum_of_nodes
 
 FARTHEST = 1e150  # a square still fits; beyond it a density is taken as a power law
 _NEAREST = 1e-300
-_REACH = 24  # half steps; enough for a singularity x^(a - 1) down to a = 3e-4
-_NEGLIGIBLE, _SETTLED, _FINEST_LEVEL = -42.0, 1e-7, 9
+_REACH = 12.0  # enough for a singularity x^(a - 1) down to a = 3e-4
+_NEGLIGIBLE, _SETTLED, _FINEST_LEVEL = -42.0, 1e-7, 10
+_LAST_EXPONENT, _HEADROOM = 700.0, 5.0
 _MOST_PIECES = 300  # an oscillating density has turning points without end
 _NODES, _WEIGHTS = (tuple(map(float, part)) for part in np.polynomial.legendre.leggauss(6))
 
 
 @inlined
-def _with_term(sums: Real, kept: Real, weight: Real, score: Real) -> tuple[Real, Real, Real]:
+def _with_term(sums: Real, weight: Real, score: Real) -> tuple[Real, Real, Real]:
     """The sums of the weights, of the weighted scores, and of the weights whose score has overflowed."""
     total, scored, unscored = sums
     is_finite = abs(score) < inf
-    scored = scored * kept + where(is_finite, weight * score, 0.0)
-    return total * kept + weight, scored, unscored * kept + where(is_finite, 0.0, weight)
+    return (
+        total + weight,
+        scored + where(is_finite, weight * score, 0.0),
+        unscored + where(is_finite, 0.0, weight),
+    )
+
+
+@inlined
+def _scaled(sums: Real, factor: Real) -> tuple[Real, Real, Real]:
+    return sums[0] * factor, sums[1] * factor, sums[2] * factor
 
 
 @inlined
@@ -45,6 +65,13 @@ def _end_of(end: Real, other: Real) -> tuple[Real, Real, Real, Real]:
 
 
 @inlined
+def at_point(integrand: Function, x: Real) -> tuple[Real, Real]:
+    """An integrand always takes lanes."""
+    log_density, score = evaluate(integrand, in_lanes(x))
+    return greatest_of_nodes(log_density, x), greatest_of_nodes(score, x)
+
+
+@inlined
 def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
     """The slopes of the log density and of the score against log distance, where floats give out."""
     origin, direction, nearest, farthest = end
@@ -52,7 +79,7 @@ def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
     run = rise = score_rise = 0.0
     for _ in range(2):
         x = origin + direction * distance
-        log_density, score = evaluate(integrand, x)
+        log_density, score = at_point(integrand, x)
         run, rise, score_rise = log(abs(x - origin)) - run, log_density - rise, score - score_rise
         distance = 16.0 * distance
     power, drift = rise / run, score_rise / run
@@ -61,47 +88,91 @@ def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
 
 
 @inlined
+def _node(growth: Real, bounded: Real, outward: Real) -> tuple[Real, Real, Real, Real]:
+    """For exp(t): 2 sinh t, its slope, the squeeze of a bounded piece, and the distance over the length."""
+    w = growth - 1.0 / growth
+    decay = relative_exp(-minimum(w, _LAST_EXPONENT))
+    squeeze = where(bounded, 1.0 / (1.0 + decay), 1.0)
+    return w, growth + 1.0 / growth, squeeze, where(outward, 1.0 / decay, decay * squeeze)
+
+
+@inlined
+def _half(
+    integrand: Function, end: Real, powers: Real, size: Real, nodes: Real, top: Real, sums: Real
+) -> tuple[Real, Real, float, Real]:
+    """Adds the terms from the middle of a piece toward one end, as multiples of exp(top).
+
+    It gives the new top and sums, the place of the last node that matters, and 1 if the density is at fault.
+    """
+    (origin, direction, nearest, farthest), (length, log_length, wanted, bounded) = end, size
+    start, stride, last = nodes
+    t, leap = start + stride * first_nodes(top), stride * nodes_a_turn(top)
+    growth, ratio, outward = exp(t), exp(leap), farthest < inf
+    needed = broken = widened(0.0, t, top)
+    previous, node = needed - inf, _node(growth, bounded, outward)
+    while any_lane(t <= last):
+        # A turn ahead, so that the density does not wait for it.
+        (w, rate, squeeze, share), node = node, _node(growth * ratio, bounded, outward)
+        distance = length * share
+        x = origin + direction * clip(distance, nearest, farthest)
+        log_density, score = evaluate(integrand, x)
+        # x is rounded, or held inside the floats: carry its values to the node itself.
+        log_scale, shift = log_length + where(outward, w, -w), distance / abs(x - origin) - 1.0
+        counts, is_moved = wanted & (t <= last), ~(abs(shift) < 1e-7) | (w > _LAST_EXPONENT)
+        if any_lane(is_moved & counts):
+            shift = log_scale - log(abs(x - origin) / squeeze)
+        term = log_density + times(powers[0], shift) + log_scale
+        broken = where(counts & ~(log_density <= inf) & (w < where(bounded, 20.0, 4.5)), 1.0, broken)
+        term = where(counts & (term < inf), term, -inf)
+        if any_lane(term > top + _HEADROOM):
+            higher = maximum(top, greatest_of_nodes(term, top))
+            top, sums = higher, _scaled(sums, exp(top - higher))
+        weight = relative_exp(term - top) * (rate * squeeze * squeeze)
+        sums = _with_term(sums, weight, score + times(powers[1], shift))
+        matters = term + t > top + _NEGLIGIBLE
+        needed = where(matters, t, needed)
+        broken = where(matters & (t > _REACH - 0.01) & (term > -1e12), 1.0, broken)
+        is_held = (distance < nearest) | (distance > farthest)  # from here on the terms are a power law
+        if not any_lane(counts & (matters | ~is_held | (term > previous))):
+            break
+        t, growth, previous = t + leap, growth * ratio, term
+    return top, sums, -lane_least(-needed), greatest_of_nodes(broken, top)
+
+
+@inlined
 def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Real, Real, Real]:
     """The log integral, the mean score and the relative error, by the tanh-sinh rule with its step halved."""
-    wanted, bounded = low < high, high - low < inf
-    log_size = log(where(bounded, high - low, spread))
+    bounded = high - low < inf
+    length = where(bounded, high - low, spread)
+    size = length, log(length), low < high, bounded
     zero = widened(0.0, low)
-    top, sums, settled_at, broken = zero - HUGE, (zero, zero, zero), zero + inf, wanted & ~wanted
+    top, sums, settled_at, broken = (
+        zero - HUGE,
+        (in_lanes(zero), in_lanes(zero), in_lanes(zero)),
+        zero + inf,
+        zero,
+    )
     ends = (_end_of(low, high), _end_of(high, low))
     powers = (_powers_at(integrand, ends[0]), _powers_at(integrand, ends[1]))
-    needed, step = (0, 0), 0.5
+    reach, step = (0.0, 0.0), 0.5
     for level in range(_FINEST_LEVEL + 1):
         for half in range(2):
-            origin, direction, nearest, farthest = ends[half]
-            nodes = range(half, _REACH + 1, 1) if level == 0 else range(1, (needed[half] + 1) << level, 2)
-            for node in nodes:
-                w, log_rate = 2.0 * math.sinh(node * step), math.log(2.0 * math.cosh(node * step))
-                squeeze = where(bounded, math.log1p(math.exp(-w)), 0.0)
-                log_distance = log_size + where(farthest < inf, w, -w - squeeze)
-                x = origin + direction * clip(exp(log_distance), nearest, farthest)
-                log_density, score = evaluate(integrand, x)
-                # x is rounded, or held inside the floats: carry its values to the node itself.
-                shift = log_distance - log(abs(x - origin))
-                term = log_density + times(powers[half][0], shift) + log_distance - squeeze + log_rate
-                broken = broken | (wanted & ~(log_density <= inf) & (w < where(bounded, 20.0, 4.5)))
-                term = where(wanted & (term < inf), term, -inf)
-                if level == 0 and any_lane(term > top + _NEGLIGIBLE):
-                    needed = (needed[0], node) if half else (node, needed[1])
-                    broken = broken | ((term > top + _NEGLIGIBLE) & (node == _REACH) & (term > -1e12))
-                higher = maximum(top, term)
-                kept, weight = exp(top - higher), exp(term - higher)
-                score = score + times(powers[half][1], shift)
-                top, sums = higher, _with_term(sums, kept, weight, score)
-        result = top + log(sums[0] * step)
+            nodes = (half * step, step, _REACH) if level == 0 else (step, 2.0 * step, reach[half])
+            top, sums, needed, fault = _half(integrand, ends[half], powers[half], size, nodes, top, sums)
+            broken = maximum(broken, fault)
+            if level == 0:
+                reach = (reach[0], needed + step) if half else (needed + step, reach[1])
+        result = top + log(sum_of_nodes(sums[0], low) * step)
         error = abs(result - settled_at)
         if level > 1 and not any_lane(error > _SETTLED):
             break
         settled_at, step = result, 0.5 * step
-    return where(broken, nan, result), _mean(sums), error
+    mean = _mean((sum_of_nodes(sums[0], low), sum_of_nodes(sums[1], low), sum_of_nodes(sums[2], low)))
+    return where(broken > 0.0, nan, result), mean, error
 
 
 @called
-def _pieces(
+def in_pieces(
     integrand: Function, next_point: Function, low: Real, high: Real, spread: Real
 ) -> tuple[Real, Real, Real]:
     top, count = widened(-HUGE, low), 0
@@ -112,7 +183,7 @@ def _pieces(
         log_piece, mean, error = _piece(integrand, low, end, spread)
         higher = maximum(top, log_piece)
         kept, weight = exp(top - higher), exp(log_piece - higher)
-        sums = _with_term(sums, kept, weight, mean)
+        sums = _with_term(_scaled(sums, kept), weight, mean)
         top, doubt, low, count = higher, doubt * kept + times(weight, error), end, count + 1
     return top + log(sums[0]), _mean(sums), doubt / sums[0]
 
@@ -122,8 +193,10 @@ def _integrate(
     integrand: Function, next_point: Function, operands: Real, low: Real, high: Real, spread: Real
 ) -> tuple[Real, Real, Real]:
     low = widened(low, high, spread, operands)
-    functions = closure(integrand, operands, low), closure(next_point, operands, low)
-    return _pieces(functions[0], functions[1], low, widened(high, low), widened(spread, low))
+    density = closure(integrand, operands, in_lanes(low))
+    return in_pieces(
+        density, closure(next_point, operands, low), low, widened(high, low), widened(spread, low)
+    )
 
 
 @inlined

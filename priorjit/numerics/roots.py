@@ -60,7 +60,7 @@ def rarely(compute: Function, operands: Real, needed: Real, usual: Real) -> Real
 
 
 @inlined
-def _first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real) -> Real:
+def first_guess(p: Real, q: Real, low: Real, high: Real, centre: Real, spread: Real) -> Real:
     """A normal quantile, taken in the log of the distance to a bound that lies ahead."""
     margin = 0.5 * minimum(spread, high - low)
     centre = where(centre <= low, low + margin, where(centre >= high, high - margin, centre))
@@ -82,7 +82,7 @@ def solve_tail(
         return widened(guess, p)
     side, start = where(p < q, -1.0, 1.0), widened(guess, p)
     if any_lane(~(abs(guess) < inf)):
-        start = where(abs(guess) < inf, guess, _first_guess(p, q, low, high, centre, spread))
+        start = where(abs(guess) < inf, guess, first_guess(p, q, low, high, centre, spread))
     return solve_log_tail(tail, operands, log(minimum(p, q)), side, limits, start)
 
 
@@ -95,27 +95,36 @@ def solve_log_tail(
     like = widened(target, side, limits, start, operands)
     bounds = widened(low, like), widened(high, like)
     bulk = widened(centre, like), widened(spread, like), widened(finest, like)
-    return _solve(
-        closure(tail, operands, like), like, widened(side, like), bounds, bulk, widened(start, like)
-    )
+    function = closure(tail, operands, like)
+    return newton(_evaluated, function, like, widened(side, like), bounds, bulk, widened(start, like))
+
+
+@inlined
+def _evaluated(tail: Function, x: Real, memory: Real) -> tuple[Real, Real, Real]:
+    log_tail, log_density = evaluate(tail, x)
+    return log_tail, log_density, memory
 
 
 @called
-def _solve(tail: Function, target: Real, side: Real, bounds: Real, bulk: Real, start: Real) -> Real:
+def newton(
+    tail: Function, given: Real, target: Real, side: Real, bounds: Real, bulk: Real, start: Real
+) -> Real:
     """The least x with the wanted mass at or below it, by Newton's method inside a shrinking bracket.
 
     Steps are taken in the log of the distance to the nearer bound, where a tail that ends there is
     a straight line. For a tail that runs away from it, so is the log of its negated log.
+    `tail(given, x, memory)` gives the log tail, the log density, and three numbers for its next call.
     """
     (low, high), (centre, spread, finest) = bounds, bulk
     first, last = just_above(low), just_below(high)
     x = clip(where(target > -inf, start, side * inf), first, last)
     below, above, previous = low, high, inf
     active = (target > -inf) & (first < last) & (abs(x) < inf)
+    memory = widened(nan, x), widened(nan, x), widened(nan, x)
     for _ in range(400):
         if not any_lane(active):
             break
-        log_tail, log_density = evaluate(tail, x)
+        log_tail, log_density, memory = tail(given, x, memory)
         miss = log_tail - target
         # A user's formula may overflow far from its bulk, which only means that the step went too far.
         lost = ~(miss <= inf) & (abs(x - centre) > 1e3 * spread)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from math import inf
 
-from priorjit.simd.elementary import exp, halfway, hypot, times
+from priorjit.simd.elementary import exp, halfway, times
 from priorjit.simd.inlining import called
 from priorjit.simd.lanes import Function, Real, any_lane, inlined, maximum, minimum, where, widened
 
@@ -74,13 +74,14 @@ def next_change(signs: Function, operands: Real, x: Real, end: Real, limits: Rea
     before, searching = signs(below, operands), below < last
     found = searching & ~searching
     while any_lane(searching):
-        step = minimum(0.3 * hypot(above - origin, 1e-9 * spread), (high - low) / 128.0)
+        step = minimum(0.3 * maximum(abs(above - origin), 1e-9 * spread), (high - low) / 128.0)
         below = where(searching, above, below)
         above = where(searching, minimum(above + maximum(step, 4e-16 * abs(above)), last), above)
         found = found | (searching & (signs(above, operands) != before))
         searching = searching & ~found & (above < last)
-    for _ in range(64 if any_lane(found) else 0):
-        middle = halfway(below, above)
+    middle = halfway(below, above)
+    while any_lane(found & (middle > below) & (middle < above)):
         same = signs(middle, operands) == before
         below, above = where(same, middle, below), where(same, above, middle)
+        middle = halfway(below, above)
     return where(found, above, end)

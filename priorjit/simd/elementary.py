@@ -85,7 +85,7 @@ def exp(x: Real) -> Real:
     return multiply_add(fraction, first, first) * second
 
 
-@primitive()
+@primitive(lambda x: np.exp(np.minimum(x, 600.0)))
 def relative_exp(x: Real) -> Real:
     """exp(x), held at exp(600) and 0 below exp(-709). With no overflow or subnormals, it is much shorter."""
     r, twos = _reduced(clip(x, -709.2, 600.0), 1023)
