@@ -24,6 +24,7 @@ LIBRARY = {
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",
+    "priorjit.numerics.cumulative": "cumulative_table cumulative_value",
     "priorjit.numerics.increments": "solve_integral",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
     "priorjit.simd.entry_points": "outcome renamed tiling",

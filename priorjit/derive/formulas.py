@@ -186,7 +186,7 @@ def integrated(
         spread = needed = law.spread
         if law.true_spread is not None:
             spread = law.true_spread
-            needed = op.rare_case(spread, sp.Ne(fn.where(value <= INF, 0, 1), 0), 1)
+            needed = op.rare_case(spread, op.is_unknown(value), 1)
         if not always:
             integrand = op.integrand(v, density, sp.S.Zero, marks)
             value = op.log_integral(integrand, *bounds, needed, value, tolerance)

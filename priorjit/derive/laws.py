@@ -16,6 +16,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
+from priorjit.derive.cumulative import cumulated
 from priorjit.derive.custom import custom, normalised
 from priorjit.derive.formulas import Formula, Formulas, clipped, integrated, of_family
 from priorjit.derive.functions import INF, NAN, Expr
@@ -250,9 +251,24 @@ def _from_table(
     return replace(smooth, direct=lambda p, q: smooth.implicit(op.linear_quantile(TABLE, at, p, q), p, q))
 
 
+def _custom(name: str, detail: Any, own: Sequence[Expr]) -> Formulas:
+    shape, points, checked = detail
+    return custom(name == "FromCdf", shape, own[0], own[1], own[2 : 2 + points], own[2 + points :], checked)
+
+
+def _cumulated(varies: Sequence[bool], ends: Sequence[Expr], key: Any, arguments: Iterator[Expr]) -> Formulas:
+    """A FromPdf. For each bound that `varies` by row, `ends` has one that is beyond it in every row."""
+    name, detail, count, _ = key
+    own = list(itertools.islice(arguments, count))
+    widest = [end if is_varying else bound for is_varying, end, bound in zip(varies, ends, own, strict=False)]
+    return normalised(cumulated(_custom(name, detail, own), _custom(name, detail, [*widest, *own[2:]])))
+
+
 def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) -> Formulas:
     name, detail, count, inner_keys = key
     own = list(itertools.islice(arguments, count))
+    if name == "Cumulated":
+        return _cumulated(detail, own, inner_keys[0], arguments)
     as_written = name in ("Paneled", "Windowed")
     inner = [_standard(inner_key, arguments, not as_written, deep) for inner_key in inner_keys]
     if name in ALL_FAMILIES:
@@ -279,9 +295,7 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) 
         case "Least":
             return _least(inner[0].placed(), own[0], own[1], deep)
         case "FromPdf" | "FromCdf":
-            shape, points, checked = detail
-            marks, values = own[2 : 2 + points], own[2 + points :]
-            law = custom(name == "FromCdf", shape, own[0], own[1], marks, values, checked)
+            law = _custom(name, detail, own)
             return normalised(law) if normalise else law
         case "Paneled":
             at, log_total, centre, spread = own

@@ -11,7 +11,7 @@ from typing import Any
 import sympy as sp
 
 from priorjit.derive import functions as fn
-from priorjit.derive.functions import NAN, Expr
+from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.trees import rebuilt, remembered, substituted
 
 TABLE = sp.Symbol("table")
@@ -59,6 +59,10 @@ class rarely(Operator):
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
         rare, needed, usual = self.args
         return rare_case(change(rare.expr), needed, change(usual))
+
+
+def is_unknown(value: Expr) -> Expr:
+    return sp.Ne(fn.where(value <= INF, 0, 1), 0)
 
 
 def rare_case(rare: Expr, needed: Expr, usual: Expr) -> Expr:
@@ -151,11 +155,14 @@ class integral_of(Annotated):
         """The density at an end over the integral."""
         return fn.exponential(self.at(self.args[1].expr, x) - self)
 
+    def mean(self, score: Expr) -> Expr:
+        _, density, low, high, points, spread = self.args[:6]
+        return mean_under(integrand(density.variables[0], density.expr, score, points), low, high, spread)
+
     def changed(self, change: Callable[[Expr], Expr]) -> Expr:
-        _, density, low, high, points, spread = self.args
-        variable, slope = density.variables[0], sp.S.Zero
-        if (score := change(density.expr)) != 0:
-            slope = mean_under(integrand(variable, density.expr, score, points), low, high, spread)
+        _, density, low, high, points = self.args[:5]
+        score = change(density.expr)
+        slope = self.mean(score) if score != 0 else sp.S.Zero
 
         def flow(place: Expr, seen_at: Expr) -> Expr:
             speed = change(place)

@@ -20,6 +20,7 @@ _BY_MODULE = {
     "priorjit.simd.memory": "advanced as_integers pointer release scratch zero_lanes",
     "priorjit.simd.records": "constant gather",
     "priorjit.simd.rows": "load_column load_rows load_some store_rows store_some",
+    "priorjit.numerics.cumulative": "cumulative_table cumulative_value",
     "priorjit.numerics.dots": "dot dot_transposed",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
     "priorjit.numerics.increments": "solve_integral",
