@@ -9,6 +9,8 @@ from priorjit.samplers.ensemble import emcee
 from priorjit.samplers.functions import all_columns
 from priorjit.samplers.gradient import log_density
 from priorjit.samplers.nested import bilby, cube_functions, dynesty, nautilus, pymultinest, ultranest
+from priorjit.samplers.nuts import nutpie
+from priorjit.samplers.sequential import smc
 
 __all__ = [
     "all_columns",
@@ -18,6 +20,8 @@ __all__ = [
     "emcee",
     "log_density",
     "nautilus",
+    "nutpie",
     "pymultinest",
+    "smc",
     "ultranest",
 ]

@@ -51,6 +51,12 @@ def check_prior(prior: object) -> None:
         raise TypeError(f"`prior` must come from pj.compile or pj.load, but it is {prior!r:.80}.")
 
 
+def check_free(prior: Prior) -> None:
+    check_prior(prior)
+    if not prior.ndim:
+        raise ValueError("there is nothing to sample: every entry of this prior is fixed.")
+
+
 def refuse_discrete(prior: Prior, sampler: str) -> None:
     if prior.discrete:
         raise ValueError(
@@ -93,9 +99,7 @@ class Likelihood:
     def __init__(
         self, prior: Prior, loglike: Callable[..., Any], as_dict: bool, vectorized: bool, shift: float
     ) -> None:
-        check_prior(prior)
-        if not prior.ndim:
-            raise ValueError("there is nothing to sample: every entry of this prior is fixed.")
+        check_free(prior)
         if not callable(loglike):
             raise TypeError(f"`loglike` must be a function, but it is {loglike!r:.80}.")
         self._prior, self._loglike, self._shift = prior, loglike, shift

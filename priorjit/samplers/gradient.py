@@ -2,101 +2,200 @@
 
 from __future__ import annotations
 
-import inspect
+import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numba import carray, cfunc, njit, types
+from numba import carray, cfunc, njit, typeof, types
 from numba.core.errors import TypingError
-from numba.extending import is_jitted
 
 from priorjit.prior import Prior
-from priorjit.runtime.kernels import bound
-from priorjit.samplers.functions import refuse_discrete
+from priorjit.runtime.kernels import bound, call_mapping, call_pullback
+from priorjit.samplers.functions import check_free, refuse_discrete
+from priorjit.samplers.jitted import argument_counts, extra_arguments
+from priorjit.samplers.starts import typical_points
+from priorjit.simd.addresses import address_of
+from priorjit.simd.borrowing import borrower, guarded, lend, size_of
+from priorjit.simd.kernel_type import Form, Kernel, run
 from priorjit.simd.memory import advanced, release, scratch
 
 _POINTER, _VECTOR = types.CPointer(types.float64), types.float64[::1]
+_GIVEN = types.Array(types.float64, 1, "C", readonly=True)
 _C_SIGNATURE = types.intc(types.uintp, _POINTER, _POINTER, _POINTER, types.voidptr)
-_FORMS = "`f(x, gradient)`, which fills `gradient` and returns a number, or `f(x)`, which returns both"
-_jit = njit(nogil=True, error_model="numpy")
+_FORMS = (
+    "`f(x, gradient)`, which fills `gradient` and returns a number, or `f(x)`, which returns both; "
+    "with `data`, `f(x, gradient, data)` or `f(x, data)`"
+)
+_LEAST_CHAINS, _DRAWS_AT_ONCE, _MOST_DRAWS = 4, 64, 100_000  # in the search for starting points
 
 
-def _filling(function: Any) -> Any:
+def _filling(function: Any, extras: int) -> Any:
     """The user's function in the form that fills the gradient."""
-    if not is_jitted(function):
-        raise TypeError(f"`loglike_and_grad` must be a `numba.njit` function: {_FORMS}.")
-    count = sum(p.default is p.empty for p in inspect.signature(function.py_func).parameters.values())
+    counts = argument_counts("loglike_and_grad", function, _FORMS)
+    if counts.start > 2 + extras or counts.stop <= 1 + extras:
+        raise TypeError(f"`loglike_and_grad` must be {_FORMS}. It takes other arguments.")
+    if 2 + extras in counts and counts.start > 1:
+        return function
 
-    def filling(x: Any, gradient: Any) -> Any:
-        value, returned = function(x)
+    def filling(x: Any, gradient: Any, *extra: Any) -> Any:
+        value, returned = function(x, *extra)
         if len(returned) != len(gradient):
             raise ValueError("the gradient needs one entry for each column, derived ones included.")
         for k in range(len(gradient)):
             gradient[k] = returned[k]
         return value
 
-    def checked(x: Any, gradient: Any) -> float:
-        return float(chosen(x, gradient))
-
-    chosen = _jit(filling) if count == 1 else function
-    try:
-        return njit(types.float64(_VECTOR, _VECTOR), nogil=True)(checked)
-    except TypingError as error:
-        raise TypeError(f"`loglike_and_grad` must compile as {_FORMS}. Numba's reason is above.") from error
+    return njit(filling, no_cpython_wrapper=True)
 
 
-def log_density(prior: Prior, loglike_and_grad: Any) -> Any:
-    """A jitted `density(z, gradient)`, which returns the log of prior times likelihood and fills `gradient`.
+@njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, _nrt=False)
+def _add_normal(z: Any, gradient: Any) -> tuple[float, float]:
+    """The standard normal's term, and a sum that is finite if the gradient is. One vectorised pass."""
+    squares = total = 0.0
+    for k in range(len(z)):
+        squares += z[k] * z[k]
+        gradient[k] -= z[k]
+        total += gradient[k]
+    return -0.5 * squares, total
 
-    `z` is a point of the space that `prior.from_normal` maps, where the density integrates to the evidence.
-    `loglike_and_grad(x, gradient)` is a jitted function of all columns that returns the log-likelihood and
-    fills `gradient`, which starts at 0; or else `loglike_and_grad(x)` returns the two. Where a point is
-    forbidden, or either is not finite, the density is -inf and its gradient 0. Where a formula of the prior
-    has no derivative, the density is right and the gradient holds NaN or infinity. A wrong shape gives NaN.
 
-    `density.cfunc` is the same as a C function, `int(size_t ndim, double *z, double *gradient,
-    double *value, void *)`, with its `ctypes` and `address` on `density` too.
-    """
-    refuse_discrete(prior, "Hamiltonian Monte Carlo")
-    loglike, screened = _filling(loglike_and_grad), int(prior.constrained)
-    forward = bound(prior.compiled, "screened_from_normal" if screened else "from_normal", "point")
-    pullback = bound(prior.compiled, "normal_pullback", "point")
-    ndim, width = prior.ndim, len(prior.names)
-    constant = -0.5 * ndim * math.log(2 * math.pi) - prior.log_mass
+@functools.lru_cache(64)
+def _compiled(function: Any, state: types.BaseTuple) -> Any:
+    """It reads the prior and the data from its table, so one likelihood is compiled once for them all."""
+    loglike, borrow = _filling(function, len(state[-1])), borrower(state)
 
-    @_jit
-    def density(z: Any, gradient: Any) -> float:
+    def density(table: Any, z: Any, gradient: Any) -> float:
+        forward, pullback, (ndim, width, weights, outputs), normal, constant, extra = borrow(table)
         if len(z) != ndim or len(gradient) != ndim:
             return np.nan
-        space, memory = scratch(0.0, 2 * width + screened)
-        slopes, columns = carray(space, width), carray(advanced(space, width), width + screened)
+        space, memory = scratch(0.0, weights + outputs)
+        slopes, row = carray(space, weights), carray(advanced(space, weights), outputs)
         value = -np.inf
-        if forward(z, columns) == 0 and (not screened or columns[width] > 0):
-            slopes[:] = 0.0
-            value = loglike(columns[:width], slopes) + constant
-            pullback(z, slopes, gradient)
+        if run(forward, (z, row)) == 0 and (outputs == width or row[-1] > 0):
+            value = constant + (row[width] if weights > width else 0.0)  # the log factor
+        if value > -np.inf:
+            for k in range(weights):
+                slopes[k] = 0.0
+            value += guarded(loglike, (row[:width], slopes[:width]) + extra)
+        if math.isfinite(value):
+            if weights > width:
+                slopes[width] = 1.0
+            run(pullback, (z, slopes, gradient))
             size = 0.0
-            for k in range(ndim):
-                value -= 0.5 * z[k] ** 2
-                gradient[k] -= z[k]
-                size += abs(gradient[k])
-            for k in range(0 if math.isfinite(size) else width):
+            for k in range(0, len(normal), 2):
+                first, last = normal[k], normal[k + 1]
+                term, total = _add_normal(z[first:last], gradient[first:last])
+                value, size = value + term, size + total
+            for k in range(0 if math.isfinite(size) and len(normal) else width):
                 if not math.isfinite(slopes[k]):
                     value = -np.inf
         release(memory)
         if math.isfinite(value):
             return value
-        gradient[:] = 0.0
+        for k in range(ndim):
+            gradient[k] = 0.0
         return -np.inf
 
-    @cfunc(_C_SIGNATURE, error_model="numpy")
-    def for_c(size: int, z: Any, gradient: Any, value: Any, _: Any) -> int:
-        try:
-            value[0] = density(carray(z, size), carray(gradient, size))
-        except Exception:  # which would otherwise be printed, and the call pass for a success
-            value[0] = np.nan
-        return -1 if math.isnan(value[0]) else 0
+    try:
+        signature = types.float64(_GIVEN, _GIVEN, _VECTOR)
+        return njit(signature, error_model="numpy", no_cpython_wrapper=True)(density)
+    except TypingError as error:
+        raise TypeError(f"`loglike_and_grad` must compile as {_FORMS}. Numba's reason is above.") from error
 
-    density.cfunc, density.ctypes, density.address = for_c, for_c.ctypes, for_c.address
-    return density
+
+@njit
+def _table_of(state: Any) -> np.ndarray:
+    table = np.empty(size_of(state) // 8 + 1)
+    lend(state, table)
+    return table
+
+
+class Density(Kernel):
+    """`density(z, gradient)` returns the log of prior times likelihood, and fills `gradient`.
+
+    Call it from Python or from `@njit` code. All densities have the same Numba type.
+    """
+
+    def __init__(self, prior: Prior, function: Any, data: Any, centred: tuple[str, ...]) -> None:
+        check_free(prior)
+        refuse_discrete(prior, "Hamiltonian Monte Carlo")
+        argument_counts("loglike_and_grad", function, _FORMS)
+        self.prior, self.ndim, compiled = prior, prior.ndim, prior.compiled
+        self._forward = compiled.caller("screened_from_normal" if prior.constrained else "from_normal")
+        forward, pullback = self._forward.program, compiled.program("normal_pullback")
+        self._state = (
+            bound(forward, "point", call_mapping),
+            bound(pullback, "point", call_pullback),
+            (prior.ndim, len(prior.names), pullback.outputs, forward.outputs),
+            np.array([0, prior.ndim]),
+            -0.5 * prior.ndim * math.log(2 * math.pi) - prior.log_mass,
+            extra_arguments(data),
+        )
+        self._code = _compiled(function, typeof(self._state))
+        form, recipe = (
+            Form(call_mapping, (1, 1), types.float64, raises=True),
+            (prior, function, data, centred),
+        )
+        super().__init__(form, address_of(self._code), _table_of(self._state), (Density, recipe))
+
+    def columns(self, z: Any) -> np.ndarray:
+        """All columns, in the order of `prior.names`, for a point, rows, or chains of rows."""
+        if isinstance(z, list | tuple) and len(z) and np.ndim(z[0]) == 2 and len(set(map(len, z))) > 1:
+            raise ValueError("these chains differ in length. Join them first, with np.concatenate.")
+        z, width = np.asarray(z), len(self.prior.names)
+        rows = self._forward(z.reshape(-1, z.shape[-1]) if z.ndim > 2 else z)
+        return np.ascontiguousarray(rows[..., :width]).reshape(*z.shape[:-1], width)
+
+    def _draws(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((_DRAWS_AT_ONCE, self.ndim))
+
+    def starts(self, count: int = 4, rng: Any = None) -> np.ndarray:
+        """Points within the posterior, one for each chain. Each comes from its own draw of the prior."""
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"`count` must be a whole number, at least 1, but it is {count!r}.")
+        generator, gradient, found = np.random.default_rng(rng), np.empty(self.ndim), list[np.ndarray]()
+        wanted = max(count, _LEAST_CHAINS)
+        for _ in range(0, _MOST_DRAWS, _DRAWS_AT_ONCE):
+            found += [z for z in self._draws(generator) if self(z, gradient) + gradient.sum() * 0 > -np.inf]
+            if len(found) >= wanted:
+                break
+        if not found:
+            raise ValueError(
+                f"the likelihood or its gradient is finite at none of {_MOST_DRAWS:,} draws of the prior."
+            )
+        return typical_points(self, np.resize(found, (wanted, self.ndim)), generator)[:count]
+
+    @functools.cached_property
+    def cfunc(self) -> Any:
+        """`int(size_t ndim, double *z, double *gradient, double *value, void *)`: 0, or -1 on a failure."""
+        density = self
+
+        @cfunc(_C_SIGNATURE, error_model="numpy")
+        def for_c(size: int, z: Any, gradient: Any, value: Any, _: Any) -> int:
+            try:
+                value[0] = density(carray(z, size), carray(gradient, size))
+            except Exception:  # which would otherwise be printed, and the call pass for a success
+                value[0] = np.nan
+            return -1 if math.isnan(value[0]) else 0
+
+        return for_c
+
+    ctypes = property(lambda self: self.cfunc.ctypes)
+    address = property(lambda self: self.cfunc.address)
+
+
+def log_density(
+    prior: Prior, loglike_and_grad: Any, data: Any = None, *, centred: Iterable[str] = ()
+) -> Density:
+    """A jitted `density(z, gradient)`, which returns the log of prior times likelihood and fills `gradient`.
+
+    `z` is a point of the space that `prior.from_normal` maps, where the density integrates to the evidence.
+    `loglike_and_grad(x, gradient)` is a jitted function of all columns that returns the log-likelihood and
+    fills `gradient`, which starts at 0; or else `loglike_and_grad(x)` returns the two. Either takes `data`
+    last, if that is given. Where a point is forbidden, or the likelihood is not finite or divides by zero,
+    the density is -inf and its gradient 0. Where a formula of the prior has no derivative, the density is
+    right and the gradient holds NaN or infinity. A wrong shape gives NaN.
+    """
+    return Density(prior, loglike_and_grad, data, (centred,) if isinstance(centred, str) else tuple(centred))

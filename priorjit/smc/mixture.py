@@ -1,0 +1,109 @@
+"""A mixture of normals that follows the particles from stage to stage, to draw proposals from."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_MOST_PARTS = 32
+_POINTS_A_DIMENSION = 6  # that a new part needs
+_REFITS, _FIRST_FITS = 2, 5  # rounds of expectation-maximisation
+_LEAST_GAIN = 0.04  # nats a point on other particles, for which more parts are worth their time
+
+
+def log_sum(terms: np.ndarray) -> np.ndarray:
+    """Along the first axis. SciPy's `logsumexp` takes several times as long."""
+    if len(terms) == 1:
+        return terms[0]
+    top = terms.max(axis=0)
+    return top + np.log(relative_exp(terms, top).sum(axis=0))
+
+
+def relative_exp(terms: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """exp(terms - top), kept above the range in which an exponential is slow."""
+    shifted = terms - top
+    return np.exp(np.maximum(shifted, -100, out=shifted), out=shifted)
+
+
+class NormalMixture:
+    def __init__(self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> None:
+        self.weights, self.means, self.covariances = weights / weights.sum(), means, covariances
+        self.ndim = means.shape[1]
+        self.roots = np.linalg.cholesky(covariances * (1 + 1e-13 * self.ndim * np.eye(self.ndim)))
+        inverses = np.linalg.inv(self.roots)
+        self._whitening = inverses.reshape(-1, self.ndim)
+        self._offsets = (inverses @ means[:, :, None]).reshape(-1, 1)
+        self._log_heights = np.log(self.weights) - np.log(np.diagonal(self.roots, 0, 1, 2)).sum(axis=1)
+
+    @classmethod
+    def standard(cls, ndim: int) -> NormalMixture:
+        return cls(np.ones(1), np.zeros((1, ndim)), np.eye(ndim)[None])
+
+    def log_parts(self, points: np.ndarray) -> np.ndarray:
+        """The log of each part's weighted density, up to a constant."""
+        white = self._whitening @ points
+        white -= self._offsets
+        white = white.reshape(len(self.weights), self.ndim, -1)
+        return self._log_heights[:, None] - 0.5 * np.einsum("kdn,kdn->kn", white, white)
+
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        if len(self.weights) == 1:
+            return np.ones((1, points.shape[1]))
+        parts = self.log_parts(points)
+        shares = relative_exp(parts, parts.max(axis=0))
+        return shares / shares.sum(axis=0)
+
+    def refitted(self, points: np.ndarray) -> NormalMixture:
+        return _fitted(points, self.shares(points), self.covariances, _REFITS if len(self.weights) > 1 else 1)
+
+    def carried(self, old: np.ndarray, new: np.ndarray) -> NormalMixture:
+        """The same parts, for the same points in other coordinates."""
+        scales = new.std(axis=1) / old.std(axis=1)
+        return _fitted(new, self.shares(old), self.covariances * np.outer(scales, scales), 1)
+
+    def split(self, points: np.ndarray, keys: np.ndarray) -> NormalMixture:
+        """Each large part in two, by whether its row of `keys` is above its mean."""
+        large = np.argsort(-self.weights)[: _MOST_PARTS - len(self.weights)]
+        large = large[self.weights[large] * self._room(points) > 2]
+        if not len(large):
+            return self
+        shares, keys = self.shares(points), np.broadcast_to(keys, (len(self.weights), points.shape[1]))[large]
+        upper = shares[large] * (keys > np.average(keys, 1, shares[large])[:, None])
+        shares[large] -= upper
+        covariances = np.vstack([self.covariances, self.covariances[large]])
+        return _fitted(points, np.vstack([shares, upper]), covariances, _FIRST_FITS)
+
+    def clustered(self, points: np.ndarray, rng: np.random.Generator) -> NormalMixture:
+        """Many new parts at once, from the centres that k-means++ would start with."""
+        count = min(_MOST_PARTS, self._room(points))
+        if count < 2 * len(self.weights):
+            return self
+        distances, nearest = np.empty((count, points.shape[1])), np.full(points.shape[1], 1e100)
+        for row in distances:
+            ends = nearest.cumsum()
+            row[:] = ((points - points[:, np.searchsorted(ends, rng.random() * ends[-1]), None]) ** 2).sum(0)
+            nearest = np.minimum(nearest, row)
+        usual = np.average(self.covariances, 0, self.weights) / (4 * count ** (2 / self.ndim))
+        return _fitted(points, 1.0 * (distances == nearest), np.tile(usual, (count, 1, 1)), _FIRST_FITS)
+
+    def _room(self, points: np.ndarray) -> int:
+        return points.shape[1] // (_POINTS_A_DIMENSION * (self.ndim + 2))
+
+    def is_better(self, other: NormalMixture, points: np.ndarray) -> bool:
+        if self is other:
+            return False
+        return np.mean(log_sum(self.log_parts(points)) - log_sum(other.log_parts(points))) > _LEAST_GAIN
+
+
+def _fitted(points: np.ndarray, shares: np.ndarray, expected: np.ndarray, rounds: int) -> NormalMixture:
+    """By expectation-maximisation. An `expected` covariance counts as a few points, to steady a part."""
+    pseudocount = len(points) / 2 + 1
+    kept = shares.sum(axis=1) > 2
+    shares, expected = shares[kept], expected[kept]
+    counts = shares.sum(axis=1)
+    means = shares @ points.T / counts[:, None]
+    offsets = points - means[:, :, None]
+    offsets *= np.sqrt(shares)[:, None]
+    scatter = offsets @ offsets.transpose(0, 2, 1)
+    covariances = (scatter + pseudocount * expected) / (counts + pseudocount)[:, None, None]
+    fit = NormalMixture(counts, means, covariances)
+    return fit if rounds == 1 else _fitted(points, fit.shares(points), expected, rounds - 1)

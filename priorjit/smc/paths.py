@@ -1,0 +1,142 @@
+"""The sequences of targets along which populations are led: by a rising power, or by a rising floor."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.optimize import brentq
+
+from priorjit.smc.chains import FADED, WHOLLY_FADED, Chains, Evaluate, Memory, Target
+from priorjit.smc.mixture import log_sum
+from priorjit.smc.moves import Differential, Guide
+from priorjit.smc.populations import POPULATIONS, Lost, Populations, TooFew, Weighted
+
+LEAST_MASS = 1e-60  # that a condition may allow
+_EFFECTIVE_SHARE = 0.6  # of the particles, that a step in the power leaves
+_SURVIVING_SHARE = 0.3  # that a step in the floor leaves
+_MOST_STAGES = 1000
+_DEPTH, _DEPTH_A_DIMENSION = 6, 2.5  # nats of volume beyond the mass; enough to meet a spike a tenth as wide
+_MINOR, _NEGLIGIBLE = math.log(0.1), math.log(1e-3)  # the live particles' mass, beside the shells'
+_SCOUTS, _SCOUT_STEPS, _SCOUT_STEPS_A_DIMENSION, _SCOUT_POWER = 64, 20, 12, 500
+_STRANDED_SHARE = 0.1  # of the scouts
+
+
+def _next_floor(scores: np.ndarray) -> float:
+    """One that the surviving share of the scores reach, but at least not the lowest."""
+    ranked = np.sort(scores)
+    return max(ranked[int(len(ranked) * (1 - _SURVIVING_SHARE))], np.nextafter(ranked[0], np.inf))
+
+
+def confine(populations: Populations, evaluate: Evaluate) -> None:
+    """To where the score is 0. Elsewhere it is negative, and says how far there is to go."""
+    target = Target(evaluate)
+    if populations.restrict(target):
+        populations.move()
+    while target.floor < 0:
+        if populations.mass().log < math.log(LEAST_MASS):
+            raise Lost(f"less than {LEAST_MASS:g} of the")
+        target = target._replace(floor=min(_next_floor(populations.particles.score), 0.0))
+        if populations.restrict(target):
+            populations.move()
+
+
+def _next_step(scores: np.ndarray, most: float) -> float:
+    """The rise in the power that leaves the wanted effective share of the particles."""
+    drops = np.maximum(scores - scores.max(), -1e300)
+
+    def surplus(log_step: float) -> float:
+        weights = np.exp(np.maximum(math.exp(log_step) * drops, -50))
+        return weights.sum() ** 2 / (weights @ weights) / len(weights) - _EFFECTIVE_SHARE
+
+    if surplus(math.log(most)) >= -0.05:
+        return most
+    return math.exp(brentq(surplus, math.log(-0.1 / drops.min()), math.log(most), xtol=0.02))
+
+
+def _temper(populations: Populations, target: Target) -> None:
+    for _ in range(_MOST_STAGES):
+        scores = populations.particles.score
+        step = _next_step(scores, 1 - target.power)
+        populations.reweigh(step * scores)
+        is_last = target.power + step > 1 - 1e-12
+        populations.target = target = target._replace(power=1.0 if is_last else target.power + step)
+        populations.move()
+        if is_last:
+            return
+    raise Lost(f"{_MOST_STAGES} stages reached only the power {target.power:.3g}")
+
+
+def _may_hide_mass(populations: Populations, target: Target) -> bool:
+    """No power below 1 feels a spike on a plateau or a hill, or the neck of a funnel.
+
+    So scouts climb under much higher powers. If the target's own moves cannot bring them back, then they
+    are in a place that the particles could not have reached either.
+    """
+    scores, half = np.sort(populations.particles.score), populations.halves[0]
+    if scores[len(scores) // 2] == scores[0]:
+        return True
+    chains, chart = Chains(populations.axes.ndim, populations.rng), populations.chart
+    guide = Guide(populations.particles.points, half.mixture)
+    scouts, move = (
+        populations.particles.take(populations.particles.score.argsort()[-_SCOUTS:]),
+        Differential(),
+    )
+    steps = _SCOUT_STEPS + _SCOUT_STEPS_A_DIMENSION * populations.axes.ndim
+    for power in np.geomspace(1, _SCOUT_POWER, steps):
+        scouts = chains.step(move, scouts, target._replace(power=power), chart, guide)
+    for _ in range(max(2, populations.last_runs)):
+        scouts = chains.run(scouts, Memory(scouts), target._replace(power=1.0), chart, guide, whole=True)
+    return np.mean(scouts.score > scores[-1 - len(scores) // 100]) > _STRANDED_SHARE
+
+
+def _log_mass(part: Weighted) -> float:
+    return log_sum(part.log_masses) - math.log(POPULATIONS) if len(part.owners) else -math.inf
+
+
+def _climb(populations: Populations, target: Target) -> Weighted:
+    """Raises the floor as nested sampling does, and gives the shells of points that it leaves behind.
+
+    It is slower than tempering, but holds however the volume falls with the score.
+    """
+    shells, variances, passed = list[Weighted](), [populations.least_variance], -math.inf
+    spare = _DEPTH + _DEPTH_A_DIMENSION * populations.axes.ndim
+    for _ in range(_MOST_STAGES):
+        points, _, scores = populations.particles
+        live = populations.weighted(scores)
+        live = live._replace(particles=live.particles._replace(points=populations.chart.to_normal(points)))
+        spare += math.log(_SURVIVING_SHARE) * (_log_mass(live) < passed)
+        is_done = spare < 0 and _log_mass(live) < passed + _NEGLIGIBLE
+        if is_done or (shells and np.ptp(scores) <= 1e-13 * np.abs(scores).max() and np.ptp(points) < 1e-6):
+            break
+        try:
+            populations.restrict(target := target._replace(floor=_next_floor(scores)))
+        except TooFew:
+            populations.met_plateau = _log_mass(live) > passed + _MINOR and np.ptp(points) > 1e-6
+            break
+        shells.append(live.take(np.flatnonzero(scores < target.floor)))
+        passed = np.logaddexp(passed, _log_mass(shells[-1]))
+        variances.append(populations.least_variance)
+        populations.move(WHOLLY_FADED if _log_mass(live) > passed + _MINOR else 2 * FADED)
+    else:
+        raise Lost(f"the mass was still growing after {_MOST_STAGES} stages")
+    masses = np.array([_log_mass(shell) for shell in [*shells, live]])
+    later = np.cumsum(np.exp(masses - log_sum(masses))[::-1])[::-1]
+    populations.least_variance = float(np.diff(variances, prepend=0) @ later**2)
+    return Weighted.joined([*shells, live])
+
+
+def multiply(populations: Populations, evaluate: Evaluate) -> None:
+    """Multiplies the target by exp(score)."""
+    target = Target(evaluate)
+    if populations.restrict(target):
+        populations.move()
+    climbers = populations.fork(populations.rng)
+    _temper(populations, target)
+    if _may_hide_mass(populations, target):
+        shells = _climb(climbers, target)
+        points = populations.chart.from_normal(shells.particles.points)
+        populations.resample(shells._replace(particles=shells.particles._replace(points=points)))
+        populations.move(most_runs=4)  # only to part the copies of a point
+        populations.least_variance, populations.correlation = climbers.least_variance, climbers.correlation
+        populations.met_plateau = climbers.met_plateau
