@@ -34,6 +34,17 @@ _BY_MODULE = {
     "priorjit.numerics.scans": "bulk_distance negative_share next_change",
     "priorjit.numerics.skew": "log_skew_tail",
     "priorjit.numerics.sums": "log_sum_over mean_over",
+    # For shrinkage priors
+    "priorjit.kernel.mixture.jobs": "BLOCK UNINFORMATIVE",
+    "priorjit.numerics.posterior_draws": "component_quantile",
+    "priorjit.numerics.posterior_nodes": "posterior_rule rule_block",
+    "priorjit.numerics.truncated": """hazard scaled_mass truncated_mean truncated_shift truncated_variance
+        window_mass window_shift window_variance""",
+    "priorjit.shrinkage.regression.columns": "ascent_sweep",
+    "priorjit.shrinkage.regression.gibbs": "gibbs_swaps gibbs_sweep",
+    "priorjit.shrinkage.trend.knots": "knot_sweep",
+    "priorjit.simd.inlining": "called",
+    "priorjit.simd.row_by_row": "row_by_row",
 }
 HOMES = {name: module for module, names in _BY_MODULE.items() for name in names.split()}
 

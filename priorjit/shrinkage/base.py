@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import copy
+import functools
 import math
 from typing import Any, Self
 
 import numpy as np
 
+from priorjit.kernel.mixture.jobs import UNINFORMATIVE, Role
+from priorjit.runtime.mixtures import NO_EXTRA, MixtureKernels, NotFiniteError, Outcome
 from priorjit.shrinkage import checks, parameters
-from priorjit.shrinkage.kernels import NO_EXTRA, FamilyKernels, Outcome
 from priorjit.shrinkage.storage import Stored
 from priorjit.shrinkage.updates import Kernels
 from priorjit.simd.elementary import HUGE
@@ -32,7 +33,7 @@ class Prior(Stored):
     _w_init: Any
     _wmod: np.ndarray | None = None  # as last given, since the map to `w` may not be one to one
 
-    def _family(self) -> FamilyKernels:
+    def _family(self) -> MixtureKernels:
         raise NotImplementedError
 
     def _space(self) -> parameters.Space:
@@ -65,13 +66,11 @@ class Prior(Stored):
     @property
     def wmod(self) -> np.ndarray:
         """The parameters without their constraints; change them with `update_wmod`."""
-        space = self._space()
-        return frozen(space.free(space.setting, self.w) if self._wmod is None else self._wmod)
+        return frozen(self._space().free(self.w) if self._wmod is None else self._wmod)
 
     @property
     def wmod_init(self) -> np.ndarray:
-        space = self._space()
-        return frozen(space.free(space.setting, self.w_init))
+        return frozen(self._space().free(self.w_init))
 
     @property
     def k(self) -> int:
@@ -94,15 +93,16 @@ class Prior(Stored):
 
     def update_wmod(self, wmod: Any) -> None:
         space, wmod = self._space(), self._sized("wmod", wmod).copy()
-        self._w, self._wmod = space.natural(space.setting, wmod), wmod
+        self._w, self._wmod = space.natural(wmod), wmod
 
     def wmod_grad(self, grad_w: Any) -> np.ndarray:
         """A gradient in `w`, as a gradient in `wmod`."""
-        space = self._space()
-        return space.pullback(space.setting, self.w, self._sized("grad_w", grad_w))
+        return self._space().pullback(self.w, self._sized("grad_w", grad_w))
 
     def copy(self) -> Self:
-        return copy.copy(self)  # its arrays are replaced, and never written to
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))  # its arrays are replaced, and never written to
+        return other
 
     def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
         """Draw effects. `scale` is σ² for a scaled prior, in place of the one that it carries."""
@@ -136,7 +136,7 @@ class Prior(Stored):
         if "_kernels" not in vars(self) or not np.array_equal(fixed, self._kernels[0]):
             self._kernels: tuple[np.ndarray, Kernels] = (
                 fixed,
-                Kernels(self._family(), fixed, self._space(), self.k),
+                Kernels(self._family(), fixed, self._space()),
             )
         return self._kernels[1]
 
@@ -148,6 +148,21 @@ class Prior(Stored):
     def _check_limit(self, s: np.ndarray) -> None:
         """Refuse rows with s = inf if the formulas lose their digits there."""
 
+    def _is_centred_normal(self) -> bool:
+        """Whether it has `normal_components`."""
+        return False
+
+    def _require_mode(self) -> None:
+        """Refuse a prior whose mode is still to be estimated."""
+
+    def _is_linear(self) -> bool:
+        """Whether `w` holds weights that sum to 1 and nothing else, which makes the likelihood concave."""
+        return False
+
+    def _public(self) -> Any:
+        """The prior as its user knows it."""
+        return self
+
     def _replaced(self, **attributes: Any) -> Self:
         """A copy with some attributes changed, unchecked."""
         changed = object.__new__(type(self))
@@ -155,14 +170,17 @@ class Prior(Stored):
         return changed
 
     def _at(self, wmod: np.ndarray) -> Self:
-        space = self._space()
-        return self._replaced(_w=space.natural(space.setting, wmod))
+        return self._replaced(_w=self._space().natural(wmod))
 
     def _table(self) -> np.ndarray:
-        return self._family().make_table(self._w, self._fixed())
+        return self._family().table(self._w, self._fixed())
 
     def _run(self, job: str, x: np.ndarray, s: np.ndarray, extra: np.ndarray = NO_EXTRA) -> Outcome:
-        return self._family().run(job, x, s, self._table(), extra)
+        try:
+            return self._family().run(job, x, s, self._table(), extra)
+        except NotFiniteError:
+            checks.estimates_are_valid(x, s)
+            raise
 
     def _run_known(self, job: str, x: np.ndarray, s: np.ndarray) -> tuple[Outcome, np.ndarray | None]:
         """A job on users' rows, and which of them are missing. Only a refusal costs a search for those."""
@@ -187,13 +205,27 @@ class Prior(Stored):
     def _has_mass_at_zero(self) -> bool:
         raise NotImplementedError
 
+    def _null_place(self) -> float:
+        """Where the point mass is, if there is one."""
+        raise NotImplementedError
+
+    def _has_location(self) -> bool:
+        """Whether a fit shifts the prior, or a part of it."""
+        raise NotImplementedError
+
+    def _pseudocounts(self, null_weight: float) -> np.ndarray:
+        """The penalty on weights as a Dirichlet prior: rows that are added to each one's count."""
+        null = self._null_mass()
+        return np.zeros(len(self._w)) if null is None else (null_weight - 1) * (null[1] != 0)
+
     def _reach(self, s: float) -> tuple[float, float]:
-        """The least and the greatest effect that the prior allows, as far as its sign goes."""
-        x, step = np.array([-s, s]), 1e-9 * s
-        below, above = self._run("tails", x, np.full(2, s), np.array([-step, step])).rows
-        if below[0] + above[1] == 0:  # a point mass alone says nothing of signs
+        """The least and the greatest effect, if the prior is all on one side of its point mass."""
+        place, sides = self._null_place(), np.array([-s, s])
+        step = np.copysign(max(1e-9 * s, 4 * np.spacing(abs(place))), sides)
+        below, above = self._run("tails", place + sides, np.full(2, s), place + step).rows
+        if below[0] + above[1] == 0:  # a point mass alone says nothing of sides
             return -np.inf, np.inf
-        return -np.inf if below[0] > 0 else 0.0, np.inf if above[1] > 0 else 0.0
+        return -np.inf if below[0] > 0 else place, np.inf if above[1] > 0 else place
 
     def _penalty(self, null_weight: float) -> tuple[float, np.ndarray]:
         """ashr's penalty, (null_weight - 1) log(point mass), and its gradient in `w`."""
@@ -205,13 +237,14 @@ class Prior(Stored):
 
     def _chain(self, outcome: Outcome) -> np.ndarray:
         """The gradient in `w`."""
-        return self._family().chain(self._w, outcome.scores)
+        slopes = np.empty(len(self._w))
+        self._family().kernel("chain_rule")(self._w, self._fixed(), outcome.scores, slopes)
+        return slopes
 
     def _free_gradient(self, outcome: Outcome, added: Any = 0.0) -> np.ndarray:
         """The gradient in `wmod`, with a penalty's gradient in `w` added."""
-        space = self._space()
         with np.errstate(all="ignore"):
-            return space.pullback(space.setting, self._w, self._chain(outcome) + added)
+            return self._space().pullback(self._w, self._chain(outcome) + added)
 
 
 class BoundedPrior(Prior):
@@ -220,22 +253,50 @@ class BoundedPrior(Prior):
     _names: tuple[str, ...]
     _limits: np.ndarray
 
+    @functools.cached_property
+    def _box(self) -> parameters.Space:
+        return parameters.Space(self._limits)
+
     def _space(self) -> parameters.Space:
-        return parameters.box(self._limits)
+        return self._box
+
+    def _features(self) -> np.ndarray:
+        """The point mass, its place and its slopes; then the length that each parameter sets."""
+        features = np.empty(2 + 2 * len(self._w))
+        self._family().kernel("features")(self._w, self._fixed(), features)
+        return features
 
     def _null_mass(self) -> tuple[float, np.ndarray] | None:
-        functions = self._family().functions
-        if not functions.HAS_POINT:
+        if not self._family().functions.HAS_POINT:
             return None
-        slopes_and_mass = functions.null_mass(self._w)
-        return float(slopes_and_mass[-1]), slopes_and_mass[:-1]
+        features = self._features()
+        return float(features[0]), features[2 : 2 + len(self._w)]
+
+    def _null_place(self) -> float:
+        return float(self._features()[1])
 
     def _has_mass_at_zero(self) -> bool:
         return self._family().functions.HAS_ZERO
 
-    def _locations(self) -> dict[int, float]:
-        """The parameters that shift the prior or a part of it, and by how much for each of their units."""
-        return self._family().functions.LOCATIONS
+    def _roles(self) -> np.ndarray:
+        return np.array(self._family().functions.ROLES, np.intp)
+
+    def _has_location(self) -> bool:
+        return Role.LOCATION in self._family().functions.ROLES
+
+    def _check_limit(self, s: np.ndarray) -> None:
+        if (is_infinite := s == np.inf).any():
+            try:
+                mean, sd = self._run(
+                    "moments", np.zeros(2), np.array([1e-5, 1.0]) * UNINFORMATIVE * self._table()[0]
+                ).rows
+            except NotFiniteError:
+                mean = sd = np.full(2, np.nan)
+            if not abs(mean[0] - mean[1]) + abs(sd[0] - sd[1]) <= 1e-9 * (sd[0] + abs(mean[0])):
+                raise NotFiniteError(
+                    f"`s` is inf in row {is_infinite.argmax()}, but this prior's formula gives no mean "
+                    "and variance in that limit; leave such rows out"
+                )
 
     def _checked(self, w: Any, name: str) -> np.ndarray:
         for parameter, value, low, high in zip(self._names, w, *self._limits, strict=True):

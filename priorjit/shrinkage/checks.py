@@ -12,6 +12,8 @@ from priorjit.shrinkage import labels
 
 def numbers(name: str, values: Any, kept: Container[str] = (), order: Literal["F", "K"] = "K") -> np.ndarray:
     """`values` as float64, unless they have one of the `kept` types; copied only if need be."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and order == "K":
+        return values
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
@@ -44,6 +46,8 @@ def vector(name: str, values: Any, allows_nan: bool = False) -> np.ndarray:
 
 
 def number(name: str, value: Any, low: float, high: float, rule: str) -> float:
+    if type(value) in (float, int) and low <= value <= high:
+        return float(value)
     array = numbers(name, value)
     if array.ndim:
         raise ValueError(f"`{name}` must be one number, but has shape {array.shape}")
@@ -74,6 +78,17 @@ def without_missing(x: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarra
         x, s = np.where(missing, 0.0, x), np.where(missing, 0.0, s)
     estimates_are_valid(x, s)
     return x, s, missing if is_any else None
+
+
+def informative_rows(x: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Checked rows, without those that are missing, exact or of no precision."""
+    if len(x) and s.min() > 0 and s.max() < np.inf and np.isfinite(x).all():
+        return x, s
+    x, s, _ = without_missing(x, s)
+    counted = (s > 0) & (s < np.inf)
+    if not counted.any():
+        raise ValueError("no row has a positive and finite `s`, so there is nothing to learn the prior from")
+    return x[counted], s[counted]
 
 
 def thresholds(threshold: Any, like: np.ndarray, axes: tuple[Any, ...] | None) -> np.ndarray:

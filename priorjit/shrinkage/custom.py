@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.runtime.mixtures import MixtureKernels, mixture_kernels
 from priorjit.shrinkage import checks
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior
-from priorjit.shrinkage.kernels import UNINFORMATIVE, FamilyKernels, NotFiniteError, family_kernels
 
 
 def _start_and_limits(symbol: Any, given: Any) -> tuple[float, float, float]:
@@ -58,7 +58,7 @@ class ShrinkagePrior(BoundedPrior):
     ) -> None:
         import sympy as sp
 
-        from priorjit.shrinkage import formulas
+        from priorjit.derive.convolution import marginals
 
         if not isinstance(log_marginal, list | tuple):
             log_marginal = [(1, log_marginal) if cdf is None else (1, log_marginal, cdf)]
@@ -89,38 +89,27 @@ class ShrinkagePrior(BoundedPrior):
         names = {x: "x", v: "v"} | {symbol: f"parameter{index}" for index, symbol in enumerate(given)}
         self._components = tuple(
             (
-                formulas.encode(weight, names),
-                formulas.encode(formula, names),
-                *(formulas.encode(part, names | {b: "b"}, corners=True) for part in rest),
+                marginals.encode(weight, names),
+                marginals.encode(formula, names),
+                *(marginals.encode(part, names | {b: "b"}, corners=True) for part in rest),
             )
             for weight, formula, *rest in components
         )
         settings = np.array([_start_and_limits(*item) for item in given.items()]).reshape(-1, 3)
         self._names, self._limits = tuple(map(str, given)), settings[:, 1:].T.copy()
         self._w = self._w_init = self._checked(settings[:, 0], "parameters")
-        formulas.check(self._components, self._limits, self._w)
+        marginals.check(self._components, self._limits, self._w)
 
-    def _family(self) -> FamilyKernels:
+    def _family(self) -> MixtureKernels:
         def describe() -> Any:
-            from priorjit.shrinkage import formulas
+            from priorjit.derive.convolution import marginals
 
-            return formulas.family(self._components, self._limits)
+            corners = [self._space().natural(np.full(len(self._w), free)) for free in (-3.0, 0.0, 3.0)]
+            return marginals.mixture(self._components, self._limits, corners)
 
         if "_key" not in vars(self):
             self._key = repr((self._components, self._limits.tolist()))
-        return family_kernels(self._key, describe)
-
-    def _check_limit(self, s: np.ndarray) -> None:
-        if (is_infinite := s == np.inf).any():
-            try:
-                mean, sd = self._run("moments", np.zeros(2), np.array([1e-5, 1.0]) * UNINFORMATIVE).rows
-            except NotFiniteError:
-                mean = sd = np.full(2, np.nan)
-            if not abs(mean[0] - mean[1]) + abs(sd[0] - sd[1]) <= 1e-9 * (sd[0] + abs(mean[0])):
-                raise NotFiniteError(
-                    f"`s` is inf in row {is_infinite.argmax()}, but this prior's formula gives no mean "
-                    "and variance in that limit; leave such rows out"
-                )
+        return mixture_kernels(self._key, describe)
 
     @property
     def parameters(self) -> dict[str, float]:

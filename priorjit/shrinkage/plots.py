@@ -25,7 +25,7 @@ def _two_panels() -> tuple[Any, Any]:
 
 
 def _has_signs(posterior: Any) -> bool:
-    return posterior.prior._family().functions.HAS_TAILS
+    return posterior._prior._family().functions.HAS_TAILS
 
 
 def _clearest(posterior: Any) -> np.ndarray:

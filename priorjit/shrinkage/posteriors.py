@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.kernel.mixture.jobs import UNINFORMATIVE
 from priorjit.shrinkage import checks, labels, moderation
-from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.kernels import UNINFORMATIVE
+from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.priors import checked_prior
 from priorjit.shrinkage.student import Noise, posterior_noise, student_noise
 from priorjit.shrinkage.summaries import Summaries
@@ -36,8 +36,10 @@ def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
     if df is None:
         return Estimates(values, errors, shape, axes)
     df = labels.aligned("df", df, *(("x", x) if labels.is_pandas(x) else ("s", s)))
-    is_free = isinstance(prior, BoundedPrior) and prior._locations() and not prior._has_mass_at_zero()
-    null = np.nanmedian(values) if is_free else 0.0
+    if prior._has_location():
+        null = 0.0 if prior._has_mass_at_zero() else np.nanmedian(values)
+    else:
+        null = prior._null_place()
     adjusted, *moderated = moderation.adjusted_errors(
         values - null, errors, checks.for_each_row("df", df, shape)
     )
@@ -47,11 +49,12 @@ def read_estimates(x: Any, s: Any, df: Any, prior: Prior) -> Estimates:
 class Posterior(Summaries):
     """Summaries with the shape of `x`. The mean is ready at once, and the others on first use."""
 
-    _since_format_2: tuple[str, ...] = ("_missing", "_axes", "_given_s", "_student")
-    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_since_format_2)
+    _defaults = dict.fromkeys(["_missing", "_axes", "_given_s", "_student"])
+    _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_defaults)
 
     def __init__(self, rows: Estimates, prior: Prior) -> None:
-        self.prior, self._axes, self._given_s = prior, rows.axes, rows.given_s
+        self.prior, self._prior = prior._public(), prior
+        self._axes, self._given_s = rows.axes, rows.given_s
         self._student: Any = None if rows.moderated_df is None else (rows.moderated_s, rows.moderated_df)
         prior._check_limit(rows.s)
         # Copies of the data, since later summaries must not see the caller's changes.
@@ -62,14 +65,14 @@ class Posterior(Summaries):
         """The last axis gets the shape of `x`, and NaN in the missing rows."""
         if self._missing is not None:
             values = np.where(self._missing, np.nan, values)
-        return values.reshape((*values.shape[:-1], *self.mean.shape))
+        return values if self.mean.ndim == 1 else values.reshape((*values.shape[:-1], *self.mean.shape))
 
     def _rows(self, job: str, *extra: np.ndarray) -> np.ndarray:
-        return self._shaped(self.prior._run(job, self._x, self._s, *extra).rows)
+        return self._shaped(self._prior._run(job, self._x, self._s, *extra).rows)
 
     @functools.cached_property
     def _moments(self) -> tuple[np.ndarray, float]:
-        outcome = self.prior._run("moments", self._x, self._s)
+        outcome = self._prior._run("moments", self._x, self._s)
         return self._shaped(outcome.rows[1].copy()), outcome.loglik
 
     @property
@@ -93,10 +96,10 @@ class Posterior(Summaries):
     def lfsr(self) -> np.ndarray:  # type: ignore[override]
         """The local false sign rate: the smaller of P(effect <= 0) and P(effect >= 0)."""
         self._require_tails("the lfsr")
-        return self._rows("tails", np.zeros(len(self._x))).min(axis=0)
+        return np.minimum(*self._rows("tails", np.zeros(len(self._x))))
 
     def _signs(self) -> np.ndarray:
-        step = np.full(len(self._x), max(_ALMOST_ZERO * self.prior._table()[0], 5e-324))
+        step = np.full(len(self._x), max(_ALMOST_ZERO * self._prior._table()[0], 5e-324))
         return np.array([self._rows("tails", -step)[0], self._rows("tails", step)[1]])
 
     def cdf(self, threshold: Any) -> np.ndarray:
@@ -104,13 +107,13 @@ class Posterior(Summaries):
         self._require_tails("the CDF")
         threshold = checks.thresholds(threshold, self.mean, self._axes)
         is_infinite = np.isinf(threshold)
-        below = self.prior._run("tails", self._x, self._s, np.where(is_infinite, 0.0, threshold)).rows[0]
+        below = self._prior._run("tails", self._x, self._s, np.where(is_infinite, 0.0, threshold)).rows[0]
         return self._shaped(np.where(is_infinite, threshold > 0, below))
 
     def sample(self, n: int, seed: Any = None) -> np.ndarray:
         """`n` draws of every effect, along a new first axis."""
         self._require_tails("a draw")
-        family, table, rng = self.prior._family(), self.prior._table(), np.random.default_rng(seed)
+        family, table, rng = self._prior._family(), self._prior._table(), np.random.default_rng(seed)
         kernel, work = family.kernel("draws"), family.work_space(table)
         out, is_exact = np.empty((checks.count("n", n, 0), len(self._x))), self._s == 0
         is_counted = ~is_exact & (self._s < np.inf)
@@ -134,7 +137,7 @@ class Posterior(Summaries):
         return plots.normal_means(self)
 
     def _require_tails(self, what: str) -> None:
-        if not self.prior._family().functions.HAS_TAILS:
+        if not self._prior._family().functions.HAS_TAILS:
             raise ValueError(
                 f"{what} cannot be had from this prior's marginal alone: give ShrinkagePrior the posterior's "
                 "CDF, as `cdf=` or as each component's third item, with its symbol as `b=`"
@@ -142,7 +145,7 @@ class Posterior(Summaries):
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of equal-tailed credible intervals."""
-        low, high = self._shaped(self._ends(self.prior, checks.level("level", level)))
+        low, high = self._shaped(self._ends(self._prior, checks.level("level", level)))
         return low, high
 
     def _ends(self, prior: Prior, level: float) -> np.ndarray:
@@ -161,7 +164,7 @@ class Posterior(Summaries):
         return ends
 
     def __repr__(self) -> str:
-        return f"<Posterior of {self.mean.size} effects under {self.prior!r}>"
+        return f"<Posterior of {self.mean.size} effects under {self._prior!r}>"
 
 
 def _quantiles(prior: Prior, x: np.ndarray, noise: Noise, tail: float, side: int) -> np.ndarray:
@@ -199,7 +202,7 @@ def _quantiles(prior: Prior, x: np.ndarray, noise: Noise, tail: float, side: int
     return mean
 
 
-def posterior(x: Any, s: Any, g: Prior, *, df: Any = None) -> Posterior:
+def posterior(x: Any, s: Any, g: Any, *, df: Any = None) -> Posterior:
     """The posterior of each effect b, for x ~ N(b, s²) and b ~ `g`. `s` holds standard errors.
 
     A row with s = inf gets the prior, and one with s = 0 is known exactly; one with a NaN is missing.

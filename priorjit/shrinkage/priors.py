@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
+from priorjit.model.shrinkage import PARTS, ash_part
+from priorjit.runtime.mixtures import MixtureKernels, mixture_kernels
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior, Prior, frozen
-from priorjit.shrinkage.kernels import FamilyKernels, family_kernels
 from priorjit.simd.elementary import HUGE, TINY
 
 
-def _built_in(name: str) -> FamilyKernels:
+@functools.cache
+def _built_in(name: str, *options: Any) -> MixtureKernels:
     def describe() -> Any:
-        from priorjit.shrinkage import families
+        from priorjit.derive.convolution import declared
 
-        return getattr(families, name)()
+        return getattr(declared, name)(*options)
 
-    return family_kernels(name, describe)
+    return mixture_kernels((name, *options), describe)
 
 
 class Ash(Prior):
-    """Adaptive shrinkage: a mixture of zero-mean normals on a fixed grid, with weights to be learnt.
+    """Adaptive shrinkage: a mixture of parts on a fixed grid of sizes, with weights to be learnt.
 
     `sk` holds **standard deviations**; 0 is a point mass, and None lets a fit choose the grid.
     `wk` gives the starting weights; otherwise the first is `sparsity` and the others are equal.
     `smbase` is the base of the softmax from `wmod` to `w`. If `scaled`, a regression reads `sk` in units
     of its residual standard deviation. A fitted prior keeps the unit of its grid as `sigma`.
+
+    Other `parts` than "normal" are uniform, and reach `sk` from the `mode`: both ways ("uniform"), upward
+    ("positive"), or each way on its own ("half-uniform", whose grid gains the negative sizes unless it has
+    some). `mode` is a number, or "estimate". Only normal parts about 0 are ever `scaled`.
     """
 
-    _stored = ("_sk", "_w", "_w_init", "_sparsity", "smbase", "is_scaled", "sigma")
+    _stored = ("_sk", "_w", "_w_init", "_sparsity", "smbase", "is_scaled", "sigma", "parts", "mode")
+    _defaults = {"parts": "normal", "mode": 0.0}
 
     def __init__(
         self,
@@ -40,14 +48,23 @@ class Ash(Prior):
         smbase: float = math.e,
         sparsity: float | None = None,
         scaled: bool = True,
+        *,
+        parts: str = "normal",
+        mode: float | str = 0,
     ) -> None:
+        if not isinstance(parts, str) or parts not in PARTS:
+            raise ValueError(f"`parts` must be one of {PARTS}, not {parts!r}")
+        if isinstance(mode, str) and mode != "estimate":
+            raise ValueError(f'`mode` must be a number or "estimate", not {mode!r}')
+        self.parts = parts
+        self.mode: Any = mode if isinstance(mode, str) else checks.number("mode", mode, -HUGE, HUGE, "finite")
         self.smbase = checks.number("smbase", smbase, TINY, HUGE, "positive")
         if self.smbase == 1:
             raise ValueError("`smbase` must not be 1, which would make all weights equal for ever")
         self._sparsity = (
             None if sparsity is None else checks.number("sparsity", sparsity, 0, 1, "from 0 to 1")
         )
-        self.is_scaled = bool(scaled)
+        self.is_scaled = bool(scaled) and self._is_centred_normal()
         self.sigma: float | None = None
         self._sk: Any = None
         self._w = self._w_init = None
@@ -57,10 +74,18 @@ class Ash(Prior):
             raise ValueError("`wk` needs the grid `sk` that it gives weights to")
 
     def _set_grid(self, sk: np.ndarray, wk: Any = None) -> None:
+        if self.parts != "half-uniform":
+            checks.require(
+                "sk",
+                sk,
+                sk >= 0,
+                "a standard deviation, 0 or more" if self.parts == "normal" else "0 or more",
+            )
+        elif (sk >= 0).all():
+            sk = np.append(sk, -sk[sk > 0])
         size = len(sk)
         if not 1 <= size <= MOST_COMPONENTS:
             raise ValueError(f"`sk` must have 1 to {MOST_COMPONENTS} entries, but has {size}")
-        checks.require("sk", sk, sk >= 0, "a standard deviation, 0 or more")
         self._sk, self._w = sk.copy(), np.full(size, 1 / size)
         if wk is not None:
             self._w = self._checked(self._sized("wk", np.atleast_1d(wk)), "wk")
@@ -77,35 +102,57 @@ class Ash(Prior):
         if self._sk is None:
             raise ValueError("this Ash has no grid yet: give it `sk`, or use the `.prior` of a fit")
 
+    def _require_mode(self) -> None:
+        if self.mode == "estimate":
+            raise ValueError(
+                "only fit_normal_means can estimate the `mode` of an Ash: use its `.prior`, or give a number"
+            )
+
     def _checked(self, w: Any, name: str) -> np.ndarray:
         checks.require(name, w, w >= -1e-12, "0 or more")
         if abs(w.sum() - 1) > 1e-6:
             raise ValueError(f"`{name}` must sum to 1, but sums to {w.sum():.8g}")
         return np.maximum(w, 0) / np.maximum(w, 0).sum()
 
-    def _family(self) -> FamilyKernels:
-        return _built_in("ash")
+    def _family(self) -> MixtureKernels:
+        return _built_in("ash", self.parts, self.mode != 0)
 
     def _space(self) -> parameters.Space:
-        return parameters.simplex(math.log(self.smbase))
+        return parameters.simplex(len(self.w), math.log(self.smbase))
+
+    def _sizes(self) -> np.ndarray:
+        """The grid in the effect's own units."""
+        self._require_grid()
+        return self._sk if self.sigma is None else self._sk * self.sigma
 
     def _fixed(self) -> np.ndarray:
-        self._require_grid()
-        return self._sk * (1.0 if self.sigma is None else self.sigma)
+        if self.mode == 0:
+            return self._sizes()
+        self._require_mode()
+        return np.concatenate([self._sizes(), [self.mode]])
+
+    def _narrowest(self) -> int:
+        return int(np.abs(self._sk).argmin())
 
     def _null_mass(self) -> tuple[float, np.ndarray] | None:
-        if not self._has_mass_at_zero():
+        if self._sk[first := self._narrowest()] != 0:
             return None
-        first = np.argmin(self._sk)
         return float(self._w[first]), 1.0 * (np.arange(len(self._sk)) == first)
 
-    def _has_mass_at_zero(self) -> bool:
-        return bool(self._sk.min() == 0)
+    def _null_place(self) -> float:
+        return self.mode
 
-    def _pseudocounts(self, null_weight: float) -> np.ndarray:
-        """The penalty as a Dirichlet prior: rows that are added to each component's count."""
-        null = self._null_mass()
-        return np.zeros(len(self._sk)) if null is None else (null_weight - 1) * null[1]
+    def _has_mass_at_zero(self) -> bool:
+        return self.mode == 0 and (self._sk is None or not self._sk.all())
+
+    def _has_location(self) -> bool:
+        return self.mode == "estimate"
+
+    def _is_linear(self) -> bool:
+        return True
+
+    def _is_centred_normal(self) -> bool:
+        return self.parts == "normal" and self.mode == 0
 
     @property
     def sk(self) -> np.ndarray | None:
@@ -127,13 +174,38 @@ class Ash(Prior):
         return "ash_scaled" if self.is_scaled else "ash"
 
     def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.w.copy(), self._fixed()
+        if not self._is_centred_normal():
+            raise ValueError("only an Ash with normal parts and a mode of 0 has zero-mean normal components")
+        return self.w.copy(), self._sizes().copy()
+
+    def mixture_parts(self) -> list[tuple[float, str, tuple[float, ...]]]:
+        """Each part's weight, family and arguments. The point mass has no family, and its place."""
+        self._require_mode()
+        return [
+            (w, *ash_part(self.parts, self.mode, min(size, 0.0), max(size, 0.0)))
+            if size
+            else (w, "", (self.mode,))
+            for w, size in zip(self.w.tolist(), self._sizes().tolist(), strict=True)
+        ]
+
+    def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
+        if self._is_centred_normal():
+            return super().sample(size, scale, seed)
+        self._require_mode()
+        rng = np.random.default_rng(seed)
+        sizes = rng.choice(self._sizes(), size, p=self.w)
+        family, arguments = ash_part(self.parts, self.mode, np.minimum(sizes, 0), np.maximum(sizes, 0))
+        return getattr(rng, family.lower())(*arguments)
 
     def __repr__(self) -> str:
-        if self._sk is None:
-            return f"Ash(scaled={self.is_scaled})"
+        if self._sk is None or self.mode == "estimate":
+            options = f"parts={self.parts!r}, mode={self.mode!r}"
+            return f"Ash(scaled={self.is_scaled})" if self._is_centred_normal() else f"Ash({options})"
+        texts = {"": "at {:.3g}", "Normal": "N({:.3g}, {:.3g}²)", "Uniform": "U({:.3g}, {:.3g})"}
         used = [
-            f"{w:.3g} N(0, {sd:.3g}²)" for w, sd in zip(*self.normal_components(), strict=True) if w >= 5e-5
+            f"{w:.3g} {texts[family].format(*arguments)}"
+            for w, family, arguments in self.mixture_parts()
+            if w >= 5e-5
         ]
         return f"<Ash on {self.k} components: {' + '.join(used[:6])}{' + …' * (len(used) > 6)}>"
 
@@ -141,21 +213,28 @@ class Ash(Prior):
 class PointNormal(BoundedPrior):
     """Spike and slab: mass `sparsity` at zero, and the rest on N(0, `s2`). `s2` is a variance.
 
-    As in GradVI, `w` is [1 - sparsity, s2].
+    As in GradVI, `w` is [1 - sparsity, s2], and None stands for a default.
     """
 
     prior_type = "point_normal"
     _stored = ("_w", "_w_init")
     _names = ("1 - sparsity", "s2")
     _limits = np.array([[0.0, 0.0], [1.0, np.inf]])
+    _box = parameters.Space(_limits)
 
-    def __init__(self, sparsity: float = 0.5, s2: float = 1.0) -> None:
-        sparsity = checks.number("sparsity", sparsity, 0, 1, "from 0 to 1")
-        s2 = checks.number("s2", s2, TINY, HUGE, "a positive variance")
+    def __init__(self, sparsity: float | None = 0.5, s2: float | None = 1.0) -> None:
+        sparsity = checks.number("sparsity", 0.5 if sparsity is None else sparsity, 0, 1, "from 0 to 1")
+        s2 = checks.number("s2", 1.0 if s2 is None else s2, TINY, HUGE, "a positive variance")
         self._w = self._w_init = np.array([1 - sparsity, s2])
 
-    def _family(self) -> FamilyKernels:
+    def _family(self) -> MixtureKernels:
         return _built_in("point_normal")
+
+    def _is_centred_normal(self) -> bool:
+        return True
+
+    def _check_limit(self, s: np.ndarray) -> None:
+        """Its formulas keep their digits."""
 
     @property
     def sparsity(self) -> float:
@@ -174,8 +253,14 @@ class PointNormal(BoundedPrior):
         return f"PointNormal(sparsity={self.sparsity:.6g}, s2={self.s2:.6g})"
 
 
+def as_shrinkage_prior(g: Any) -> Prior:
+    if isinstance(g, Prior):
+        return g
+    from priorjit.shrinkage.declared import DeclaredPrior
+
+    return DeclaredPrior(g)
+
+
 def checked_prior(g: Any) -> Prior:
     """A private copy of the argument `g`, which defaults to an Ash with no grid."""
-    if g is not None and not isinstance(g, Prior):
-        raise TypeError(f"`g` must be an Ash(...), PointNormal(...) or ShrinkagePrior(...), not {g!r}")
-    return Ash() if g is None else g.copy()
+    return Ash() if g is None else as_shrinkage_prior(g).copy()

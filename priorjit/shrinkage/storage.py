@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Stored:
     """Pickles the attributes named in `_stored`; whatever else an object holds is worked out again."""
 
     _stored: tuple[str, ...]
-    _since_format_2: tuple[str, ...] = ()  # None in an object that was saved before
+    _defaults: dict[str, Any] = {}  # for the attributes that an earlier format lacks
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": FORMAT} | {name.lstrip("_"): getattr(self, name) for name in self._stored}
@@ -19,6 +19,6 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(f"this {type(self).__name__} was saved by a later priorjit; upgrade to open it")
-        if state["format"] < 2:
-            state = {name.lstrip("_"): None for name in self._since_format_2} | state
+        if state["format"] < FORMAT:
+            state = {name.lstrip("_"): value for name, value in self._defaults.items()} | state
         vars(self).update({name: state[name.lstrip("_")] for name in self._stored})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage.priors import as_shrinkage_prior
 from priorjit.shrinkage.storage import Stored
 
 
@@ -21,8 +22,12 @@ def _running_rate(local: np.ndarray) -> np.ndarray:
 
 
 class Summaries(Stored):
-    prior: Prior
+    prior: Any  # as its user knows it
     mean: np.ndarray
+
+    @functools.cached_property
+    def _prior(self) -> Prior:
+        return as_shrinkage_prior(self.prior)
 
     def _null(self) -> np.ndarray:
         raise NotImplementedError
@@ -43,7 +48,7 @@ class Summaries(Stored):
     def lfdr(self) -> np.ndarray:
         """The local false discovery rate: the probability that the effect is exactly 0."""
         null = self._null()
-        if not self.prior._has_mass_at_zero() and not np.nansum(null):
+        if not self._prior._has_mass_at_zero() and not np.nansum(null):
             message = "this prior has no point mass at 0, so the lfdr is 0 whatever the data; use the lfsr"
             warnings.warn(message, stacklevel=3)
         return null
@@ -61,7 +66,7 @@ class Summaries(Stored):
     def _columns(self) -> dict[str, Any]:
         """Under ashr's names. Those of signs are left out if the prior cannot give them."""
         columns: dict[str, Any] = {}
-        if self.prior._family().functions.HAS_TAILS:
+        if self._prior._family().functions.HAS_TAILS:
             negative, positive = self._signs()
             columns = {
                 "NegativeProb": negative,

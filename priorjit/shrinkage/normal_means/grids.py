@@ -27,25 +27,32 @@ def default_grid(x: np.ndarray, s: np.ndarray) -> np.ndarray:
     return np.append(0.0, high * math.sqrt(2) ** np.arange(-steps, 1))
 
 
+def with_grid(prior: Ash, x: np.ndarray, s: np.ndarray) -> Ash:
+    """On ashr's grid about its mode, unless it has a grid."""
+    return prior._on_grid(default_grid(x - prior.mode, s)) if prior._sk is None else prior
+
+
 def warn_if_narrow(prior: Prior, x: np.ndarray, s: np.ndarray, stacklevel: int = 3) -> None:
     """Warn if components wider than all of the prior's would explain the rows much better."""
     assert isinstance(prior, Ash)
-    sds = prior._fixed()
-    if np.abs(x).max() <= sds.max():
+    sizes = prior._sizes()
+    widest = np.abs(sizes).max()
+    if np.abs(x - prior.mode).max() <= widest:
         return
-    wider = default_grid(x, s)
-    wider = wider[wider > 1.2 * sds.max()]
+    wider = default_grid(x - prior.mode, s)
+    wider = wider[wider > 1.2 * widest]
     if not len(wider):
         return
-    extended = Ash()._on_grid(np.append(sds, wider))
+    wider = np.append(wider, -wider) if prior.parts == "half-uniform" else wider
+    extended = Ash(np.append(sizes, wider), parts=prior.parts, mode=prior.mode)
     given, best = (fit_prior(each, x, s, 0.1)[0] for each in (prior, extended))
     gain = weights.slopes(best, x, s).value - weights.slopes(given, x, s).value
     if gain > _CLEAR_GAIN:
-        counts = len(x) * best._w[len(sds) :]
-        needed = wider[counts >= min(0.5, counts.max())].max() / (prior.sigma or 1.0)
+        counts = len(x) * best._w[len(sizes) :]
+        needed = np.abs(wider[counts >= min(0.5, counts.max())]).max() / (prior.sigma or 1.0)
         warnings.warn(
-            f"the grid `sk` ends at {prior._sk.max():.3g}, which is too narrow for these data, so large "
-            f"effects are shrunk too far; extend it to {needed:.3g}, or leave `sk` out",
+            f"the grid `sk` ends at {np.abs(prior._sk).max():.3g}, which is too narrow for these data, "
+            f"so large effects are shrunk too far; extend it to {needed:.3g}, or leave `sk` out",
             GridWarning,
             stacklevel=stacklevel,
         )

@@ -64,11 +64,13 @@ def _widest_plausible(
     return rival
 
 
-def dense_rival(x: np.ndarray, s: np.ndarray, df: np.ndarray | None = None) -> Prior | None:
+def dense_rival(x: np.ndarray, s: np.ndarray, mode: float, df: np.ndarray | None = None) -> Prior | None:
     """A prior with no point mass and no narrow part, as far as the data allow one."""
+    x = x - mode
 
     def fit(grid: np.ndarray) -> tuple[Prior, float]:
         prior = fit_prior(Ash(grid), x, s, 1e-3)[0]
         return prior, weights.slopes(prior, x, s).value
 
-    return _widest_plausible(fit if df is None else StudentLikelihood(x, s, df).fit, x, s)
+    rival = _widest_plausible(fit if df is None else StudentLikelihood(x, s, df).fit, x, s)
+    return rival and rival._replaced(mode=mode)

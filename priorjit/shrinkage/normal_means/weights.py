@@ -1,34 +1,31 @@
-"""Maximum likelihood for an Ash's weights, by Newton's method on the simplex."""
+"""Maximum likelihood for a mixture's weights, by Newton's method on the simplex."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from priorjit.runtime.cache import load_module
+from priorjit.runtime.fixed_kernels import fixed_kernel
 from priorjit.shrinkage.base import Prior
+from priorjit.shrinkage.priors import Ash
+from priorjit.simd.entry_points import MATRIX
 
 _CHUNK = 2**14  # values; a block of density ratios that stays in the cache
 _MOST_STEPS = 200
 _LARGEST_RATIO = 1e100  # its square must be finite
 
-# BLAS would share each small product among threads, which is 50 times slower when the cores are busy.
-_PRODUCTS = """from numba import njit, types
 
-
-@njit(nogil=True, fastmath={"reassoc", "contract"})
-def add_products(rows, total):
+@register_jitable(fastmath={"reassoc", "contract"})
+def _add_products(rows: np.ndarray, total: np.ndarray) -> None:
+    """BLAS would share each small product among threads, which is 50 times slower when the cores are busy."""
     for j in range(len(rows)):
         for k in range(j + 1):
             product = 0.0
             for i in range(rows.shape[1]):
                 product += rows[j, i] * rows[k, i]
             total[j, k] = total[k, j] = total[j, k] + product
-
-
-SIGNATURES = {"add_products": (types.float64[:, ::1], types.float64[:, ::1])}
-"""
 
 
 class Slopes(NamedTuple):
@@ -47,21 +44,26 @@ class Slopes(NamedTuple):
 def slopes(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> Slopes:
     """`pseudocounts` are imagined rows that are known to come from each component."""
     outcome, w = prior._run("gradient", x, s), np.maximum(prior._w, 1e-100)
-    gradient = np.minimum(outcome.scores[:, 0], _LARGEST_RATIO) + pseudocounts / w
+    in_weights = outcome.scores[:, 0] if isinstance(prior, Ash) else prior._chain(outcome)
+    gradient = np.minimum(in_weights, _LARGEST_RATIO) + pseudocounts / w
     return Slopes(outcome.loglik + np.sum(pseudocounts * np.log(w)), gradient, len(x) + np.sum(pseudocounts))
 
 
 def curvature(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> np.ndarray:
     """Minus the Hessian in the weights, summed a block of rows at a time."""
     family, table = prior._family(), prior._table()
-    total = np.diag(pseudocounts / np.maximum(prior._w, 1e-100) ** 2)
-    add_products = load_module("products of rows", lambda: _PRODUCTS).kernel("add_products")
+    total = np.zeros((int(table[1]), int(table[1])))
+    add_products = fixed_kernel(_add_products, (MATRIX, MATRIX))
     step = max(_CHUNK // len(total), 256)
     for first in range(0, len(x), step):
         add_products(
             family.run("ratios", x[first : first + step], s[first : first + step], table).rows, total
         )
-    return total
+    if not isinstance(prior, Ash):  # its components come in another order, and may share a weight
+        tables = np.array([family.table(corner, prior._fixed()) for corner in np.eye(prior.k)])
+        shares = tables[:, 2 :: family.functions.STRIDE]
+        total = shares @ total @ shares.T
+    return total + np.diag(pseudocounts / np.maximum(prior._w, 1e-100) ** 2)
 
 
 def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray) -> np.ndarray:

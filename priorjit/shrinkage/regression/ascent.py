@@ -26,7 +26,7 @@ def default_grid(objective: Objective, is_scaled: bool) -> np.ndarray:
 
 def widened(prior: Ash, at: State) -> Ash:
     """The same distribution, on a grid that runs from below the errors to above the effects."""
-    sds, size = prior._fixed(), np.abs(at.theta)
+    sds, size = prior._sizes(), np.abs(at.theta)
     largest = np.max(np.sqrt(np.maximum(size - 2 * at.errors, 0.0)) * np.sqrt(size))
     fewer, more = (
         min(max(math.ceil(2 * math.log2(max(ratio, 1.0))), 0), (200 - prior.k) // 2)
@@ -57,9 +57,9 @@ def _prior_step(prior: Prior, at: State, null_weight: float) -> tuple[Callable[[
         return lambda bold: prior._replaced(_w=em + min(bold, most) * (newton - em)), promise
     assert isinstance(prior, BoundedPrior)
     likelihood = search.Likelihood(prior, at.theta, at.errors, null_weight)
-    point = likelihood.at(prior.wmod)
-    step = likelihood.newton_step(point)
-    return lambda bold: prior._at(point.wmod + bold * step), float(step @ point.gradient)
+    wmod = prior.wmod
+    step, promise = likelihood.newton_step(wmod)
+    return lambda bold: prior._at(wmod + bold * step), promise
 
 
 class Climber:

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from priorjit.runtime.mixtures import NotFiniteError
 from priorjit.shrinkage.base import BoundedPrior, Prior
-from priorjit.shrinkage.kernels import NotFiniteError
 from priorjit.shrinkage.normal_means import search
-from priorjit.shrinkage.priors import Ash, PointNormal
+from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.designs import Columns
 from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
 
@@ -45,9 +45,7 @@ class Chain:
         self.prior, self.sigma, self.coef = under_noise(prior, sigma), sigma, coef.copy()
         self.theta, self._labels = np.zeros(len(coef)), np.zeros(len(coef), np.intp)
         self._residual = objective.y - self._design.times(coef)
-        self._favoured = (
-            int(np.argmin(prior._sk)) if isinstance(prior, Ash) and prior._has_mass_at_zero() else None
-        )
+        self._favoured = prior._narrowest() if isinstance(prior, Ash) and prior._null_mass() else None
         self._has_partners = np.zeros(len(coef), bool)
         self._pairs, self._products = np.zeros((0, 2), np.intp), np.zeros(0)
         self._sweeps, self._typical = 0, float(np.average(np.abs(coef), weights=np.abs(coef) + 1e-300))
@@ -92,8 +90,8 @@ class Chain:
 
     def draw_block(self) -> None:
         """Draw the coefficients with the widest normal priors together. One at a time, nearly collinear
-        columns would creep along their ridge. For a user's own prior, a normal one makes a proposal."""
-        is_normal = isinstance(self.prior, Ash | PointNormal)
+        columns would creep along their ridge. For any other prior, a normal one makes a proposal."""
+        is_normal = self.prior._is_centred_normal()
         sds = (
             self.prior.normal_components()[1][self._labels] if is_normal else self._typical * (self.coef != 0)
         )

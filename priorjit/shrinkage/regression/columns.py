@@ -8,6 +8,7 @@ sum, and its coordinates in the covariates' basis; `loadings` are the columns' c
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.extending import overload
 
+from priorjit.runtime.fixed_kernels import fixed_kernel
 from priorjit.simd.lanes import inlined
 
 _VECTOR = types.float64[::1]
@@ -36,6 +38,14 @@ GIBBS_ARGUMENTS = (
     *(_VECTOR, _VECTOR, _POSITIONS, _VECTOR),
 )
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+
+
+def sweep_signature(storage: str) -> tuple[types.Type, ...]:
+    return STORAGE[storage], *SWEEP_ARGUMENTS
+
+
+def gibbs_signature(storage: str) -> tuple[types.Type, ...]:
+    return STORAGE[storage], *GIBBS_ARGUMENTS
 
 
 def _by_storage(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,7 +128,7 @@ def soft_threshold(estimate: float, error: float, table: Any, work: Any) -> floa
 
 
 @inlined
-def sweep(
+def ascent_sweep(
     shrink: Any,
     design: Any,
     columns: np.ndarray,
@@ -138,3 +148,63 @@ def sweep(
         if shrunk != coef[j]:
             add(design, columns[j], coef[j] - shrunk, residual)
             coef[j] = shrunk
+
+
+@inlined
+def times(design: Any, which: np.ndarray, coef: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(which)):
+        if coef[j] != 0.0:
+            add(design, which[j], coef[j], out)
+
+
+@inlined
+def transposed_times(design: Any, which: np.ndarray, residual: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(which)):
+        out[j] = dot(design, which[j], residual)
+
+
+@inlined
+def squares(design: Any, length: int, out: np.ndarray) -> None:
+    for j in range(len(out)):
+        out[j] = square(design, j, length)
+
+
+@inlined
+def gram(design: Any, which: np.ndarray, column: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(which)):
+        for i in range(len(column)):
+            column[i] = 0.0
+        add(design, which[j], 1.0, column)
+        for k in range(j + 1):
+            out[j, k] = out[k, j] = dot(design, which[k], column)
+
+
+@inlined
+def lasso(
+    design: Any,
+    which: Any,
+    order: Any,
+    norms: Any,
+    penalty: float,
+    table: Any,
+    work: Any,
+    theta: Any,
+    coef: Any,
+    residual: Any,
+) -> None:
+    ascent_sweep(soft_threshold, design, which, order, norms, penalty, table, work, theta, coef, residual)
+
+
+_KERNELS = {
+    "times": (times, (_POSITIONS, _VECTOR, _VECTOR)),
+    "transposed_times": (transposed_times, (_POSITIONS, _VECTOR, _VECTOR)),
+    "squares": (squares, (types.intp, _VECTOR)),
+    "gram": (gram, (_POSITIONS, _VECTOR, _MATRIX)),
+    "lasso": (lasso, SWEEP_ARGUMENTS),
+}
+
+
+@functools.cache
+def kernel(storage: str, name: str) -> Callable[..., Any]:
+    function, arguments = _KERNELS[name]
+    return fixed_kernel(function, (STORAGE[storage], *arguments))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import checks, labels
-from priorjit.shrinkage.base import BoundedPrior, Prior
+from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning
 from priorjit.shrinkage.normal_means.estimation import fit_prior
-from priorjit.shrinkage.normal_means.grids import warn_if_narrow
+from priorjit.shrinkage.normal_means.grids import warn_if_narrow, with_grid
 from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.regression import designs, sampling, starts
@@ -80,7 +80,7 @@ class _Problem:
             coef_sd=sd,
             residual_var=at.sigma**2,
             elbo=at.elbo,
-            prior=at.prior.copy(),
+            prior=at.prior.copy()._public(),
             converged=converged,
             theta=self.whole(at.theta),
             theta_se=self.whole(at.errors),
@@ -102,15 +102,17 @@ def _empty_fit(problem: _Problem, prior: Prior) -> RegressionFit:
 
 
 def _cold_climbers(objective: Objective, prior: Prior, method: str, grows: bool) -> list[Climber]:
-    guide = prior if isinstance(prior, Ash) else Ash(default_grid(objective, is_scaled=True))
+    is_guide = isinstance(prior, Ash) and prior._is_centred_normal()
+    guide = prior if isinstance(prior, Ash) and is_guide else Ash(default_grid(objective, is_scaled=True))
     peaks = starts.peaks(objective, guide, method, grows or guide is not prior)
     peaks = peaks[: 3 if 100 * objective.design.cost < _FINISHING_WORK else 1]
-    if not isinstance(prior, BoundedPrior):
+    if is_guide:
         return peaks
     # An Ash adapts to any data, so it finds the peaks for a prior whose start may be far off.
     climbers = []
     for at in (peak.state for peak in peaks):
-        fitted, _ = fit_prior(prior, at.theta, at.errors, 1e-2, objective.null_weight)
+        placed = with_grid(prior, at.theta, at.errors) if isinstance(prior, Ash) else prior
+        fitted, _ = fit_prior(placed, at.theta, at.errors, 1e-2, objective.null_weight)
         climbers.append(Climber(objective, method, False).begin(fitted, at.sigma, at.coef))
     return climbers
 
@@ -124,6 +126,7 @@ def _warm_climber(objective: Objective, prior: Prior, method: str, grows: bool, 
     spread = math.sqrt(squared(objective.y - design.times(coef)) / len(objective.y))
     # A start that fits these data worse than it says has the wrong sigma for them.
     sigma = max(spread, math.sqrt(start.residual_var) if is_fit else 0.0, objective.least_sigma)
+    prior = with_grid(prior, coef, sigma / design.norms) if isinstance(prior, Ash) else prior
     climber = Climber(objective, method, grows)
     if is_fit and method == "gradient":
         return climber.resume(objective.state(prior, sigma, start.theta[design.columns]))
@@ -131,7 +134,7 @@ def _warm_climber(objective: Objective, prior: Prior, method: str, grows: bool, 
 
 
 def _highest_peak(objective: Objective, prior: Prior, method: str, start: Any, max_passes: int) -> Climber:
-    grows = isinstance(prior, Ash) and prior.sk is None
+    grows = isinstance(prior, Ash) and prior.sk is None and prior._is_centred_normal()
     if isinstance(prior, Ash) and grows:
         prior = prior._on_grid(default_grid(objective, prior.is_scaled))
     if start is None:
@@ -157,7 +160,7 @@ def _with_draws(
         coef=posterior.mean,
         coef_sd=posterior.sd,
         residual_var=variance,
-        prior=sampled.prior,
+        prior=posterior.prior,
         converged=fit.converged and sampled.converged,
         variational=fit,
         _sampled=posterior,
@@ -177,7 +180,7 @@ def _obstacle_to_sampling(design: designs.Design, prior: Prior) -> str | None:
 def fit_regression(
     X: Any,
     y: Any,
-    g: Prior | None = None,
+    g: Any = None,
     *,
     covariates: Any = None,
     method: str = "auto",
@@ -215,6 +218,7 @@ def fit_regression(
     if isinstance(start, RegressionFit):
         start = start.variational or start
     prior = checked_prior(start.prior if g is None and isinstance(start, RegressionFit) else g)
+    prior._require_mode()
     problem = _Problem(X, y, covariates, samples)
     design, route = problem.design, "auto" if method == "variational" else method
     if isinstance(design, designs.Operator):
@@ -260,7 +264,7 @@ class RegressionObjective:
     grad_residual_var: float
 
 
-def regression_objective(X: Any, y: Any, g: Prior, theta: Any, residual_var: float) -> RegressionObjective:
+def regression_objective(X: Any, y: Any, g: Any, theta: Any, residual_var: float) -> RegressionObjective:
     """The gradient form at the pseudo-observations `theta`, for an optimiser of your own."""
     problem = _Problem(X, y)
     design, theta = problem.design, checks.vector("theta", theta)

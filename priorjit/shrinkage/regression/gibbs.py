@@ -16,7 +16,7 @@ _WORTH_MOVING = 1.5  # standard errors; a smaller effect dies and is born again 
 
 
 @inlined
-def sweep(
+def gibbs_sweep(
     draw: Any, model: Any, table: Any, work: Any, visited: Any, uniforms: Any, theta: Any, state: Any
 ) -> None:
     """Draw each visited coefficient given the others. `theta` gets the estimates that the draws rested on."""
@@ -31,7 +31,7 @@ def sweep(
 
 
 @inlined
-def swap(
+def gibbs_swaps(
     draw: Any,
     log_marginal: Any,
     model: Any,

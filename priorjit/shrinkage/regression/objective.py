@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorjit.runtime.mixtures import NotFiniteError
 from priorjit.shrinkage.base import Prior
-from priorjit.shrinkage.kernels import NotFiniteError
 from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.designs import Design
 

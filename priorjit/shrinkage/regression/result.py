@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from priorjit.shrinkage import labels
-from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.posteriors import Posterior, posterior
+from priorjit.shrinkage.priors import as_shrinkage_prior
 from priorjit.shrinkage.regression import designs
 from priorjit.shrinkage.regression.covariates import read_covariates
 from priorjit.shrinkage.regression.credible_sets import CredibleSet
@@ -50,7 +50,7 @@ class RegressionFit(Stored):
     intercept: float
     residual_var: float
     elbo: float
-    prior: Prior
+    prior: Any
     converged: bool
     theta: np.ndarray
     theta_se: np.ndarray
@@ -63,7 +63,7 @@ class RegressionFit(Stored):
     _sampled: SampledPosterior | None = None
     _credible_sets: list[CredibleSet] | None = None
     _stored = tuple(__annotations__)
-    _since_format_2 = _stored[_stored.index("covariate_coef") :]
+    _defaults = dict.fromkeys(_stored[_stored.index("covariate_coef") :])
 
     @functools.cached_property
     def posterior(self) -> Posterior | SampledPosterior:
@@ -129,5 +129,5 @@ class RegressionFit(Stored):
         kind = "variational" if self._sampled is None else "sampled"
         return (
             f"<RegressionFit of {len(self.coef)} coefficients, {kind}, {state}: "
-            f"ELBO {self.elbo:.2f}, {self.prior!r}>"
+            f"ELBO {self.elbo:.2f}, {as_shrinkage_prior(self.prior)!r}>"
         )

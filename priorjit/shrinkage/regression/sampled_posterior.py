@@ -34,7 +34,7 @@ class SampledPosterior(Summaries):
 
     def __init__(self, sampled: Sampled, columns: np.ndarray, width: int, names: Any) -> None:
         """`columns` are those that were sampled; any other has the coefficient 0."""
-        self.prior, self.sweeps, self._names = sampled.prior, sampled.sweeps, names
+        self.prior, self.sweeps, self._names = sampled.prior._public(), sampled.sweeps, names
         self.mean, self._sd, self._rates = np.zeros(width), np.zeros(width), np.ones((3, width))
         self.mean[columns], self._sd[columns], self._rates[:, columns] = (
             sampled.mean,
@@ -104,7 +104,7 @@ class SampledPosterior(Summaries):
         (mean, sd), z = self._background, -ndtri(tail)
         # A large effect that wanders among correlated columns inflates `sd`, and the draws have that in hand.
         most = 2 * z * self._background_size
-        wide = np.clip([mean - z * sd, mean + z * sd], *self.prior._reach(float(sd.max())))
+        wide = np.clip([mean - z * sd, mean + z * sd], *self._prior._reach(float(sd.max())))
         return np.clip(wide[0], low - most, low), np.clip(wide[1], high, high + most)
 
     def cdf(self, threshold: Any) -> np.ndarray:
@@ -128,4 +128,6 @@ class SampledPosterior(Summaries):
         return labels.frame(self._columns(), self._axes, self.mean.shape)
 
     def __repr__(self) -> str:
-        return f"<Posterior of {len(self.mean)} coefficients from {self.sweeps} sweeps, under {self.prior!r}>"
+        return (
+            f"<Posterior of {len(self.mean)} coefficients from {self.sweeps} sweeps, under {self._prior!r}>"
+        )

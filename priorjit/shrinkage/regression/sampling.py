@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.kernel.mixture.jobs import Role
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.regression.background import Background, background
@@ -139,7 +140,7 @@ def _starting_prior(start: State, null_weight: float) -> Prior:
         return prior
     # Stochastic EM would never bring a proportion back from its very limit.
     reach = np.where(np.isfinite(prior._limits).all(axis=0), np.log(len(start.theta) + null_weight), np.inf)
-    reach[list(prior._locations())] = np.inf
+    reach[prior._roles() >= Role.LOCATION] = np.inf
     return prior._at(np.clip(prior.wmod, -reach, reach))
 
 

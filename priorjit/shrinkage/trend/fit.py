@@ -43,13 +43,13 @@ class TrendFit(Stored):
     knots: np.ndarray
     residual_var: float
     elbo: float
-    prior: Prior
+    prior: Any
     converged: bool
     x: np.ndarray | None = None
     y: np.ndarray | None = None
     _axes: tuple[Any, ...] | None = None
     _stored = tuple(__annotations__)
-    _since_format_2 = ("x", "y", "_axes")
+    _defaults = dict.fromkeys(["x", "y", "_axes"])
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper edges of a pointwise band for the curve."""
@@ -162,8 +162,13 @@ def _chains(objective: Objective, prior: Prior, rng: np.random.Generator) -> _St
             chain.settle(_SETTLING)
         else:
             assert isinstance(prior, Ash)
-            grid = chain.prior._fixed() / (sigma if prior.is_scaled else 1.0)
-            chain.prior = prior._on_grid(grid)._replaced(_w=chain.prior._w)
+            assert isinstance(chain.prior, Ash)
+            grid = chain.prior._sizes() / (sigma if prior.is_scaled else 1.0)
+            if prior._is_centred_normal():
+                chain.prior = prior._on_grid(grid)._replaced(_w=chain.prior._w)
+            else:  # a uniform part ends where a normal one does not
+                chain.prior = _nearest(prior._on_grid(np.append(grid, _GRID_RATIO * grid[-1])), chain.prior)
+                chain.settle(_SETTLING)
     return start
 
 
@@ -175,10 +180,12 @@ def _as_estimates(coef: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _nearest(prior: Prior, guide: Prior) -> Prior:
-    """`prior`, with each of the guide's weights on the component that is nearest in scale."""
-    (shares, wanted), offered = guide.normal_components(), prior.normal_components()[1]
+    """`prior`, with each of the guide's weights shared by the components that are nearest in scale."""
+    assert isinstance(prior, Ash)
+    (shares, wanted), offered = guide.normal_components(), np.abs(prior._sizes())
     distances = np.abs(np.log(wanted + 1e-300)[:, None] - np.log(offered + 1e-300))
-    return prior._replaced(_w=np.bincount(distances.argmin(axis=1), shares, prior.k))
+    is_nearest = distances == distances.min(axis=1, keepdims=True)
+    return prior._replaced(_w=(shares / is_nearest.sum(axis=1)) @ is_nearest)
 
 
 def _pooled(chains: list[Chain], y: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -192,7 +199,7 @@ def _pooled(chains: list[Chain], y: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 def fit_trend(
     y: Any,
     degree: int,
-    g: Prior | None = None,
+    g: Any = None,
     *,
     x: Any = None,
     null_weight: float = 10,
@@ -211,6 +218,7 @@ def fit_trend(
     Markov chains, which run until they agree, for at most `max_sweeps` each.
     """
     prior, null_weight = Ash(scaled=False) if g is None else checked_prior(g), checks.null_weight(null_weight)
+    prior._require_mode()
     if np.ndim(degree) or degree not in (0, 1, 2):
         raise ValueError(f"`degree` must be 0, 1 or 2, not {degree!r}")
     degree, max_sweeps = int(degree), checks.count("max_sweeps", max_sweeps)
@@ -233,7 +241,7 @@ def fit_trend(
     if np.abs(bends).max() <= 1e-14 * np.abs(y).max():  # one polynomial, with no noise
         prior = prior._on_grid(np.zeros(1)) if isinstance(prior, Ash) and prior.sk is None else prior
         zeros = np.zeros(len(series.points))
-        return result(zeros, zeros, np.zeros(0, np.intp), 0.0, math.inf, prior, True)
+        return result(zeros, zeros, np.zeros(0, np.intp), 0.0, math.inf, prior._public(), True)
 
     with progress_bar("fit_trend", progress) as bar:
         objective = Objective(basis, bends, bar.update, null_weight)
@@ -259,4 +267,4 @@ def fit_trend(
     if not converged:
         message = f"the trend's two chains did not agree within {max_sweeps} sweeps; raise `max_sweeps`"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return result(fitted, sd, knots, best.sigma**2, best.elbo, best.prior.copy(), converged)
+    return result(fitted, sd, knots, best.sigma**2, best.elbo, best.prior.copy()._public(), converged)

@@ -121,7 +121,7 @@ def _site(score: float, precision: float, mean: float, variance: float) -> tuple
 
 
 @inlined
-def sweep(
+def knot_sweep(
     draw: Any,
     y: Any,
     steps: Any,

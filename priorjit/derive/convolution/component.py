@@ -1,4 +1,4 @@
-"""From one component's log marginal to all that the kernels need to know of it."""
+"""What kernels need to know of a prior's component under normal noise, and how its marginal gives that."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ s = sp.Symbol("s", positive=True)  # the standard error
 _TIDY_LIMIT = 250  # operations; factoring a longer formula can take minutes
 
 
-def _numeric(name: str, definition: Expr, slope: Expr | None = None) -> Expr:
-    """A function of `truncated.py`. Its slope may be named, where that has a stable version too."""
+def numeric(name: str, definition: Expr, slope: Expr | None = None) -> Expr:
+    """A function of `numerics.truncated`. Its slope may be named, where that has a stable version too."""
     function = fn.defined(name, definition)
-    function.is_generated = True
     if slope:
         function.fdiff = lambda self, argindex=1: slope(*self.args)
     return function
@@ -32,11 +31,11 @@ def _slope(function: Expr, order: int, z: Expr) -> Expr:
     return function(b).diff(b, order).subs(b, z)
 
 
-truncated_variance = _numeric("truncated_variance", lambda z: _slope(_log_mills, 2, z))
-truncated_mean = _numeric("truncated_mean", lambda z: _slope(_log_mills, 1, z), truncated_variance)
-log_mills = _numeric("log_mills", _log_mills, truncated_mean)
-hazard = _numeric("hazard", lambda z: _slope(fn.log_ndtr.definition, 1, z))
-scaled_mass = _numeric("scaled_mass", lambda z: fn.ndtr(z) * sp.exp(fn.minimum(z, 0) ** 2 / 2))
+truncated_variance = numeric("truncated_variance", lambda z: _slope(_log_mills, 2, z))
+truncated_mean = numeric("truncated_mean", lambda z: _slope(_log_mills, 1, z), truncated_variance)
+log_mills = numeric("log_mills", _log_mills, truncated_mean)
+hazard = numeric("hazard", lambda z: _slope(fn.log_ndtr.definition, 1, z))
+scaled_mass = numeric("scaled_mass", lambda z: fn.ndtr(z) * sp.exp(fn.minimum(z, 0) ** 2 / 2))
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,9 @@ class Component:
     mean_slopes: dict[Expr, Expr]
     tails: tuple[Expr, Expr] | None  # P(effect <= b) and P(effect >= b), if known
     is_normal: bool  # whether the tails are those of N(mean, variance), which may be a point
+    # For EM: the log prior density, if it is a polynomial in `b`, and the numbers that set its bounds.
+    log_prior: Expr | None = None
+    edges: frozenset[Expr] = frozenset()
 
 
 def tidy(expr: Expr) -> Expr:
@@ -81,8 +83,11 @@ def _normal_tails(mean: Expr, variance: Expr) -> tuple[Expr, Expr]:
     steps = fn.where(mean <= b, 1, 0), fn.where(mean >= b, 1, 0)
     if variance == 0:
         return steps
-    distance, is_spread = (b - mean) / sp.sqrt(variance), sp.Gt(variance, 0, evaluate=False)
-    return fn.where(is_spread, fn.ndtr(distance), steps[0]), fn.where(is_spread, fn.ndtr(-distance), steps[1])
+    distance, is_spread = fn.grouped(b - mean), sp.Gt(variance, 0, evaluate=False)
+    smaller = fn.ndtr(-fn.absolute(distance) / sp.sqrt(variance))
+    is_below = sp.Lt(distance, 0, evaluate=False)
+    below, above = fn.where(is_below, smaller, 1 - smaller), fn.where(is_below, 1 - smaller, smaller)
+    return fn.where(is_spread, below, steps[0]), fn.where(is_spread, above, steps[1])
 
 
 def _truncated_tails(z: Expr, mean: Expr, variance: Expr) -> tuple[Expr, Expr] | None:
@@ -100,7 +105,7 @@ def _truncated_tails(z: Expr, mean: Expr, variance: Expr) -> tuple[Expr, Expr] |
     return fn.where(spread > 0, within, beyond), fn.where(spread > 0, beyond, within)
 
 
-def derive(log_marginal: Expr, free: Sequence[Expr], cdf: Expr | None = None) -> Component:
+def of_marginal(log_marginal: Expr, free: Sequence[Expr], cdf: Expr | None = None) -> Component:
     """The posterior's moments by Tweedie's formulas, and the slopes in `s` and each of `free`."""
     variables = [s, *free]
     masses = [term for term in sp.Add.make_args(log_marginal) if isinstance(term, fn.log_ndtr)]

@@ -1,4 +1,4 @@
-"""A user's formulas: stored as plain data, checked, and taken apart into components."""
+"""A user's log marginals: stored as plain data, checked, and taken apart into components."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ import numpy as np
 import sympy as sp
 
 from priorjit.derive import functions as fn
+from priorjit.derive.convolution.component import b, of_marginal, s, x
+from priorjit.derive.convolution.mixture import Group, Mixture, slot
 from priorjit.derive.functions import Expr
 from priorjit.derive.stable import stabilised
-from priorjit.shrinkage.derive import b, derive, s, x
-from priorjit.shrinkage.families import Family, Group, proportion_updates, slot
-from priorjit.shrinkage.parameters import bounded
+from priorjit.kernel.mixture.jobs import Role
 
 Tree = Any  # a number, a name, or a tuple of an operation's name and its arguments
 Piece = tuple[Expr, Expr]  # a weight and a log marginal
@@ -196,12 +196,12 @@ def _group(form: Any, members: Sequence[tuple[Expr, list[Expr]]]) -> Group:
     log_marginal, *cdf = map(_all_exact, _filled(form, iter(fillers)))
     free = [name for column, name in columns.items() if not all(value.is_Number for value in column)]
     rows = [(weight, *(column[index] for column in columns)) for index, (weight, _) in enumerate(members)]
-    return Group(derive(log_marginal, free, *cdf), list(columns.values()), rows)
+    return Group(of_marginal(log_marginal, free, *cdf), list(columns.values()), rows)
 
 
-def family(components: Sequence[Tree], limits: np.ndarray) -> Family:
+def mixture(components: Sequence[Tree], limits: np.ndarray, corners: Sequence[np.ndarray]) -> Mixture:
+    """`corners` are low, middling and high values of the parameters."""
     parameters, decoded = _decoded(components, limits)
-    corners = [bounded(limits, np.full(len(parameters), free)) for free in (-3.0, 0.0, 3.0)]
     splitter = _Splitter([dict(zip(parameters, map(sp.Float, values), strict=True)) for values in corners])
     by_form = defaultdict(list)
     for weight, log_marginal, *cdf in decoded:
@@ -214,10 +214,13 @@ def family(components: Sequence[Tree], limits: np.ndarray) -> Family:
     for form, members in by_form.items():
         batches = [members] if len(members) >= _LOOP_FROM else [[member] for member in members]
         groups += [_group(form, batch) for batch in batches]
-    proportions = [p for p, low, high in zip(parameters, *limits, strict=True) if (low, high) == (0, 1)]
     marginals = [component[1] for component in decoded]
     locations = _locations(marginals, dict(zip(parameters, map(sp.Float, corners[1]), strict=True)))
-    return Family(groups, parameters, em_updates=proportion_updates(groups, proportions), locations=locations)
+    roles = [Role.PROPORTION if is_boxed else Role.UNKNOWN for is_boxed in np.isfinite(limits).all(axis=0)]
+    lengths = [sp.S.One] * len(parameters)
+    for index, shift in locations.items():
+        roles[index], lengths[index] = Role.LOCATION, shift * parameters[index]
+    return Mixture(groups, parameters, roles=roles, lengths=lengths)
 
 
 def _locations(marginals: Sequence[Expr], values: dict[Expr, Expr]) -> dict[int, float]:

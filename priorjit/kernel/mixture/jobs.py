@@ -1,14 +1,32 @@
-"""What a prior family's kernels compute."""
+"""What a mixture's kernels compute. Running them needs this module, so it imports no SymPy."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import IntEnum
+
+BLOCK = 4096  # rows summed together; it is fixed, so that sums do not depend on the number of threads
+UNINFORMATIVE = 1e40  # stands for an infinite error, in the prior's own unit
+
+
+class Role(IntEnum):
+    """What a parameter does, which says where a fit should start it."""
+
+    SHAPE = 0
+    PROPORTION = 1
+    LOCATION = 2
+    SCALE = 3
+    POWER = 4  # a scale that is a power of a width, and so keeps its sign
+    UNKNOWN = 5  # in a user's marginal, where it may be any power of a scale
 
 
 @dataclass(frozen=True)
 class Job:
     """`weigh` runs for each component once `share` (its probability) and `ratio` (that over its weight)
-    are known. Each output is a value for an ordinary row and one for a row that is known exactly."""
+    are known, with that component's formulas as `own_mean` and so on.
+
+    Each output is a value for an ordinary row and one for a row that is known exactly.
+    """
 
     summary: str
     needs: tuple[str, ...] = ()
@@ -24,9 +42,12 @@ class Job:
 
 
 # `drift` is the mean's rounding error, whose square would swamp the variance of a very precise estimate.
-_SPREAD = ("variance += share * ({variance} + square({mean} - mean))", "drift += share * ({mean} - mean)")
-_NULL = "null += where(({variance} == 0.0) & ({mean} == 0.0), share, 0.0)"
-_TAILS = ("below += times(share, {below})", "above += times(share, {above})")
+_SPREAD = (
+    "variance += share * (own_variance + square(own_mean - mean))",
+    "drift += share * (own_mean - mean)",
+)
+_NULL = "null += where((own_variance == 0.0) & (own_mean == 0.0), share, 0.0)"
+_TAILS = ("below += times(share, own_below)", "above += times(share, own_above)")
 _MOMENTS = {"mean * unit": "estimate", "sqrt(maximum(variance - square(drift), 0.0)) * unit": "0.0"}
 _NULL_OUTPUT = {"minimum(null, 1.0)": "where(estimate == 0.0, 1.0, 0.0)"}
 _TAIL_OUTPUTS = {

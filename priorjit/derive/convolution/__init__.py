@@ -1,0 +1,1 @@
+"""Priors under normal noise: marginals, posteriors, scores and the EM step."""

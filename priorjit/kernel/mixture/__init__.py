@@ -1,0 +1,1 @@
+"""The kernels of a shrinkage prior, which is a mixture that is seen through normal noise."""
