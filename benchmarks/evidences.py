@@ -1,4 +1,7 @@
-"""`smc` on known evidences: against the nested samplers, or with `--seeds N` against the truth."""
+"""`smc` on known evidences: against the nested samplers, or with `--seeds N` against the truth.
+
+Times are CPU times, so our threads gain nothing.
+"""
 
 import logging
 import multiprocessing
@@ -18,13 +21,18 @@ PROBLEMS, SPIKES = KNOWN["PROBLEMS"], KNOWN["SPIKES"]
 LONGEST = 900  # seconds, for one peer
 
 
-def dynesty(transform, loglike, ndim):
+def dynesty(transform, loglike, ndim, sample="auto"):
     from dynesty import NestedSampler
 
     yield
-    sampler = NestedSampler(loglike, transform, ndim, rstate=np.random.default_rng(1))
+    sampler = NestedSampler(loglike, transform, ndim, sample=sample, rstate=np.random.default_rng(1))
     sampler.run_nested(print_progress=False)
     yield sampler.results.logz[-1], sampler.results.logzerr[-1]
+
+
+def dynesty_rwalk(transform, loglike, ndim):
+    """Often far quicker than the default below 10 dimensions."""
+    return dynesty(transform, loglike, ndim, "rwalk")
 
 
 def ultranest(transform, loglike, ndim):
@@ -57,14 +65,14 @@ def timed(peer, name, pipe):
     warnings.simplefilter("ignore")
     steps = peer(lambda u: low + (high - low) * u, problem.loglike, prior.ndim)
     pipe.send(next(steps))
-    start = time.perf_counter()
-    pipe.send((*next(steps), time.perf_counter() - start))
+    start = time.process_time()
+    pipe.send((*next(steps), time.process_time() - start))
 
 
 def fastest_peer(name):
     """Its name, log evidence, error and time. A peer is stopped once it has taken longer than the best."""
     best, context = ("no peer finished", np.nan, 0.25, LONGEST), multiprocessing.get_context("spawn")
-    for peer in dynesty, ultranest, nautilus:
+    for peer in dynesty_rwalk, dynesty, ultranest, nautilus:
         ours, theirs = context.Pipe()
         process = context.Process(target=timed, args=(peer, name, theirs))
         process.start()
@@ -81,9 +89,9 @@ def run(names=PROBLEMS):
         (peer, log_evidence, error, seconds), problem = fastest_peer(name), PROBLEMS[name]
         prior, times = pj.compile(problem.declaration), []
         for seed in range(4):  # the first compiles
-            start = time.perf_counter()
+            start = time.process_time()
             ours = pj.samplers.smc(prior, problem.loglike, particles=2048, max_error=error, rng=seed)
-            times.append(time.perf_counter() - start)
+            times.append(time.process_time() - start)
             assert ours.converged and ours.logz_error <= error
         misses = [f"{found - problem.log_evidence:+.2f}" for found in (ours.logz, log_evidence)]
         job = f"smc, {name} (off by {misses[0]} ± {ours.logz_error:.2f})"

@@ -1,4 +1,8 @@
-"""A mixture of normals that follows the particles from stage to stage, to draw proposals from."""
+"""A mixture that follows the particles from stage to stage, to draw proposals from.
+
+Its parts are Student's t. A normal's tails are lighter than many a target's, which the particles then never
+fill: on a normal score above 11, that alone put the log mass out by 4.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +28,11 @@ def relative_exp(terms: np.ndarray, top: np.ndarray) -> np.ndarray:
     return np.exp(np.maximum(shifted, -100, out=shifted), out=shifted)
 
 
-class NormalMixture:
+class StudentMixture:
     def __init__(self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> None:
         self.weights, self.means, self.covariances = weights / weights.sum(), means, covariances
         self.ndim = means.shape[1]
+        self.freedom = 4 + 2 * self.ndim  # fewer degrees would waste most draws in many dimensions
         self.roots = np.linalg.cholesky(covariances * (1 + 1e-13 * self.ndim * np.eye(self.ndim)))
         inverses = np.linalg.inv(self.roots)
         self._whitening = inverses.reshape(-1, self.ndim)
@@ -35,7 +40,7 @@ class NormalMixture:
         self._log_heights = np.log(self.weights) - np.log(np.diagonal(self.roots, 0, 1, 2)).sum(axis=1)
 
     @classmethod
-    def standard(cls, ndim: int) -> NormalMixture:
+    def standard(cls, ndim: int) -> StudentMixture:
         return cls(np.ones(1), np.zeros((1, ndim)), np.eye(ndim)[None])
 
     def log_parts(self, points: np.ndarray) -> np.ndarray:
@@ -43,7 +48,26 @@ class NormalMixture:
         white = self._whitening @ points
         white -= self._offsets
         white = white.reshape(len(self.weights), self.ndim, -1)
-        return self._log_heights[:, None] - 0.5 * np.einsum("kdn,kdn->kn", white, white)
+        logs = np.log(self.freedom + np.einsum("kdn,kdn->kn", white, white))
+        return self._log_heights[:, None] - (self.freedom + self.ndim) / 2 * logs
+
+    def widths(self, log_parts: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A t is a normal of random width. This draws each point's width, given the point and its part."""
+        degrees, own = self.freedom + self.ndim, log_parts[chosen, np.arange(len(chosen))]
+        return np.exp((self._log_heights[chosen] - own) / degrees) / np.sqrt(
+            rng.chisquare(degrees, len(chosen))
+        )
+
+    def draws(
+        self, counts: np.ndarray, widths: np.ndarray, rng: np.random.Generator, pull: float = 1
+    ) -> np.ndarray:
+        """From each part in turn, as a normal with these widths about `pull` times its mean."""
+        points, start = rng.standard_normal((self.ndim, len(widths))) * widths, 0
+        for part, count in enumerate(counts):
+            own = points[:, start : start + count]
+            own[:] = self.roots[part] @ own + pull * self.means[part, :, None]
+            start += count
+        return points
 
     def shares(self, points: np.ndarray) -> np.ndarray:
         if len(self.weights) == 1:
@@ -52,15 +76,15 @@ class NormalMixture:
         shares = relative_exp(parts, parts.max(axis=0))
         return shares / shares.sum(axis=0)
 
-    def refitted(self, points: np.ndarray) -> NormalMixture:
+    def refitted(self, points: np.ndarray) -> StudentMixture:
         return _fitted(points, self.shares(points), self.covariances, _REFITS if len(self.weights) > 1 else 1)
 
-    def carried(self, old: np.ndarray, new: np.ndarray) -> NormalMixture:
+    def carried(self, old: np.ndarray, new: np.ndarray) -> StudentMixture:
         """The same parts, for the same points in other coordinates."""
         scales = new.std(axis=1) / old.std(axis=1)
         return _fitted(new, self.shares(old), self.covariances * np.outer(scales, scales), 1)
 
-    def split(self, points: np.ndarray, keys: np.ndarray) -> NormalMixture:
+    def split(self, points: np.ndarray, keys: np.ndarray) -> StudentMixture:
         """Each large part in two, by whether its row of `keys` is above its mean."""
         large = np.argsort(-self.weights)[: _MOST_PARTS - len(self.weights)]
         large = large[self.weights[large] * self._room(points) > 2]
@@ -72,7 +96,7 @@ class NormalMixture:
         covariances = np.vstack([self.covariances, self.covariances[large]])
         return _fitted(points, np.vstack([shares, upper]), covariances, _FIRST_FITS)
 
-    def clustered(self, points: np.ndarray, rng: np.random.Generator) -> NormalMixture:
+    def clustered(self, points: np.ndarray, rng: np.random.Generator) -> StudentMixture:
         """Many new parts at once, from the centres that k-means++ would start with."""
         count = min(_MOST_PARTS, self._room(points))
         if count < 2 * len(self.weights):
@@ -88,13 +112,13 @@ class NormalMixture:
     def _room(self, points: np.ndarray) -> int:
         return points.shape[1] // (_POINTS_A_DIMENSION * (self.ndim + 2))
 
-    def is_better(self, other: NormalMixture, points: np.ndarray) -> bool:
+    def is_better(self, other: StudentMixture, points: np.ndarray) -> bool:
         if self is other:
             return False
         return np.mean(log_sum(self.log_parts(points)) - log_sum(other.log_parts(points))) > _LEAST_GAIN
 
 
-def _fitted(points: np.ndarray, shares: np.ndarray, expected: np.ndarray, rounds: int) -> NormalMixture:
+def _fitted(points: np.ndarray, shares: np.ndarray, expected: np.ndarray, rounds: int) -> StudentMixture:
     """By expectation-maximisation. An `expected` covariance counts as a few points, to steady a part."""
     pseudocount = len(points) / 2 + 1
     kept = shares.sum(axis=1) > 2
@@ -105,5 +129,5 @@ def _fitted(points: np.ndarray, shares: np.ndarray, expected: np.ndarray, rounds
     offsets *= np.sqrt(shares)[:, None]
     scatter = offsets @ offsets.transpose(0, 2, 1)
     covariances = (scatter + pseudocount * expected) / (counts + pseudocount)[:, None, None]
-    fit = NormalMixture(counts, means, covariances)
+    fit = StudentMixture(counts, means, covariances)
     return fit if rounds == 1 else _fitted(points, fit.shares(points), expected, rounds - 1)

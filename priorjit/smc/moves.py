@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from priorjit.smc.mixture import NormalMixture, log_sum, relative_exp
+from priorjit.smc.mixture import StudentMixture, log_sum, relative_exp
 
 Proposal = tuple[np.ndarray, np.ndarray | float]  # new points, and the log of the Hastings ratio
 
@@ -18,7 +18,7 @@ class Guide(NamedTuple):
     """What proposals know of the target: some particles, and a mixture that was fitted to them."""
 
     points: np.ndarray
-    mixture: NormalMixture
+    mixture: StudentMixture
 
 
 class Move(ABC):
@@ -37,11 +37,9 @@ class Independent(Move):
     """A fresh draw of the mixture."""
 
     def propose(self, points: np.ndarray, guide: Guide, rng: Generator) -> Proposal:
-        mixture, new, start = guide.mixture, rng.standard_normal(points.shape), 0
-        for part, count in enumerate(rng.multinomial(points.shape[1], mixture.weights)):
-            drawn = new[:, start : start + count]
-            drawn[:] = mixture.roots[part] @ drawn + mixture.means[part, :, None]
-            start += count
+        mixture, count = guide.mixture, points.shape[1]
+        widths = np.sqrt(mixture.freedom / rng.chisquare(mixture.freedom, count))
+        new = mixture.draws(rng.multinomial(count, mixture.weights), widths, rng)
         if len(mixture.weights) > 1:
             new = new.take(rng.permutation(points.shape[1]), axis=1)
         return new, log_sum(mixture.log_parts(points)) - log_sum(mixture.log_parts(new))
@@ -54,12 +52,9 @@ class CrankNicolson(Move):
         mixture, parts = guide.mixture, guide.mixture.log_parts(points)
         ends = relative_exp(parts, parts.max(axis=0)).cumsum(axis=0)
         chosen = (ends < ends[-1] * rng.random(points.shape[1])).sum(axis=0)
-        order, noise, start = np.argsort(chosen), rng.standard_normal(points.shape), 0
-        kept = math.sqrt(1 - self.size**2)
-        for part, count in enumerate(np.bincount(chosen)):
-            drawn = noise[:, start : start + count]
-            drawn[:] = self.size * mixture.roots[part] @ drawn + (1 - kept) * mixture.means[part, :, None]
-            start += count
+        order, kept = np.argsort(chosen, kind="stable"), math.sqrt(1 - self.size**2)
+        widths = self.size * mixture.widths(parts, chosen, rng)[order]
+        noise = mixture.draws(np.bincount(chosen), widths, rng, pull=1 - kept)
         new = kept * points + noise.take(np.argsort(order), axis=1)
         return new, log_sum(parts) - log_sum(mixture.log_parts(new))
 

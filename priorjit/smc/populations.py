@@ -11,7 +11,7 @@ import numpy as np
 
 from priorjit.smc.chains import FADED, Chains, Memory, Particles, Target
 from priorjit.smc.charts import Axes, Chart
-from priorjit.smc.mixture import NormalMixture
+from priorjit.smc.mixture import StudentMixture
 from priorjit.smc.moves import Guide
 
 POPULATIONS = 32
@@ -56,7 +56,7 @@ class Half:
     """Half of the populations. Its proposals come from the other half: its own would bias the mass."""
 
     def __init__(self, ndim: int, rng: np.random.Generator) -> None:
-        self.chains, self.mixture = Chains(ndim, rng), NormalMixture.standard(ndim)
+        self.chains, self.mixture = Chains(ndim, rng), StudentMixture.standard(ndim)
         self._tries, self._failures, self._rest = 0, 0, 0
 
     def guide(self, own: Particles, others: Particles) -> Guide:
@@ -74,7 +74,7 @@ class Half:
                 self._rest = min(self._failures // 3, 4)
         return Guide(others.points, self.mixture)
 
-    def _larger(self, points: np.ndarray, scores: np.ndarray) -> NormalMixture:
+    def _larger(self, points: np.ndarray, scores: np.ndarray) -> StudentMixture:
         """In turn: across a long axis for a bend, by the score for a funnel, and anew for many peaks."""
         mixture, rng = self.mixture, self.chains.rng
         self._tries += 1
