@@ -28,6 +28,7 @@ VALUES = {
         mean([{tame}, {tame}]) | sum([{fraction}, {fraction}, {n}]) | prod([{fraction}, {tame}])
         min({tame}, {tame}) | max([{tame}, {n}]) | where({real1} > 0, log1p(sqrt({real1})) / 9, {n})
         where({real1} < 2, exp({real1}), {n}) | 1 / (1 + exp(-{real} / 0.01)) | len(t) * {fraction}
+        clip({real}, -2, {positive}) | logit({fraction}) | ndtri({fraction}) | ndtr({real}) | expit({real})
     """,
     # Often exactly 0, where a root or a power has no slope of its own.
     "rooted": """
@@ -39,7 +40,7 @@ VALUES = {
     "positive": """
         exp(tanh({real})) | {p} + abs({tame}) | {p} + {rooted} | cosh({fraction}) | sqrt({positive})
         {p}^sin({tame}) | pow({positive}, {fraction}) | hypot({p}, {tame}) | 1 / {positive} | {p} * {fraction}
-        {p} + {fraction}^2 | {p} + log1p(abs({real})) / 3
+        {p} + {fraction}^2 | {p} + log1p(abs({real})) / 3 | {p} + softplus({tame})
     """,
     "fraction": "0.5 + 0.4 * tanh({real}) | 0.5 + 0.4 * cos({tame}) | 1 / (1 + {positive}) | 1 - {fraction}",
     "condition": """
@@ -73,7 +74,7 @@ LAWS = {
     """,
     "half": """
         HalfNormal({size}) | Rayleigh({size}) | HalfCauchy({size}) | Exponential(scale={size})
-        Maxwell({size}) | GeneralizedPareto({tame} / 4, 0, {size})
+        Maxwell({size}) | GeneralizedPareto({tame} / 4, 0, {size}) | HalfStudentT(0.5 + {positive}, {size})
         Exponential(rate=1 / {size}) | Gamma({positive}, scale={size}) | Gamma({positive}, rate=1 / {size})
         InverseGamma(0.5 + {positive}, {size}) | Weibull(0.3 + 3 * {fraction}, {size})
         LogNormal(log({size}), {fraction} * 2) | FromCdf(v -> 1 - exp(-(v / {size})^(1 + {fraction})), 0, inf)
@@ -100,7 +101,8 @@ LAWS = {
         Bernoulli({fraction}) | Bernoulli({datum} * {fraction} / 2) | DiscreteUniform(-2, ceil({positive}))
         Poisson({positive}) | Poisson({datum} * {positive}) | Binomial(ceil(3 * {positive}), {fraction})
         Categorical([{fraction1} / 2, 1 - {fraction1}, {fraction1} / 2])
-        Truncated(Poisson({positive}), 1, 9)
+        Truncated(Poisson({positive}), 1, 9) | NegativeBinomial({positive}, {fraction})
+        Geometric({fraction})
         Categorical([0.2, 0, 0.8], values=[-1, 0.5, 4]) | Mixture([0, Poisson({positive})], [{p}, {fraction}])
     """,
     "spiked": """
@@ -117,6 +119,8 @@ LAWS = {
         atanh({share} * 0.9) | acosh(1 + {half}) | cosh({share}) | cos(Sine()) | sin(Cosine()) | tan({share})
         {bounded}^3 | abs(-{half}) | {p}^{share} | {tame} - {line} / {positive} | {positive} / (1 + {half})
         exp(atan({spiked})) | {line}^2 | {line} + {share} | N({line}, {positive}) | t[DiscreteUniform(0, 3)]
+        expit(N({fraction}, {fraction})) | ndtr(N(0, {fraction})) | softplus(N({n}, {fraction}))
+        logit(0.9 * {share}) | ndtri(0.9 * {share})
     """,
 }
 # With the frames that each allows: 0 is plain numbers, 1 has a unit, and 2 has an offset too.

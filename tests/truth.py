@@ -34,6 +34,15 @@ def student(x, df, mu, sigma):
     return tail if x < mu else 1 - tail
 
 
+def half_student(square, df):
+    half = mp.mpf(0.5)
+    return (
+        beta(square / (df + square), half, df / 2)
+        if square < df
+        else 1 - beta(df / (df + square), df / 2, half)
+    )
+
+
 def gamma(x, shape):
     return mp.gammainc(shape, 0, x, regularized=True) if x < 1e4 * (shape + 1) else mp.mpf(1)
 
@@ -108,6 +117,7 @@ CONTINUOUS = {
     ),
     "Kumaraswamy": (lambda x, a, b: 1 - (1 - x**a) ** b, lambda a, b: (0, 1)),
     "StudentT": (student, anywhere),
+    "HalfStudentT": (lambda x, df, s: half_student((x / s) ** 2, df), positive),
     "VonMises": (von_mises, lambda mu, kappa: (mu - mp.pi, mu + mp.pi)),
     "TruncatedNormal": (truncated_normal, between),
 }

@@ -20,7 +20,7 @@ LIBRARY = {
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
-        square tan tanh tied times""",
+        square tan tanh tied times expit logit""",
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",
@@ -40,7 +40,7 @@ LIBRARY = {
     "priorjit.simd.memory": "advanced as_integers pointer release scratch zero_lanes",
     "priorjit.simd.rows": "load_column load_rows load_some store_rows store_some",
     "priorjit.numerics.normal": """erf erfc erfcx log_ndtr ndtr normal_quantile normal_quantile_of_log
-        scaled_log_ndtr""",
+        ndtri scaled_log_ndtr""",
 }
 CALLABLE = {name for names in LIBRARY.values() for name in names.split()}
 _LIMITS = {TINY: "TINY", -TINY: "-TINY", HUGE: "HUGE", -HUGE: "-HUGE"}

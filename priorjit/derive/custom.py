@@ -54,7 +54,9 @@ def _keeps_its_sign(height: Expr, v: Expr) -> bool:
     """Whether each factor does, or changes sign only across a pole, which makes the density improper."""
     factors = [factor for factor in sp.Mul.make_args(height) if factor.has(v)]
     odd_powers = [f for f in factors if f.is_Pow and f.exp.is_odd and f.exp > 0]
-    return not odd_powers and all(isinstance(f, sp.Pow | sp.exp) or f.is_nonnegative for f in factors)
+    return not odd_powers and all(
+        isinstance(f, sp.Pow | sp.exp) or f.is_extended_nonnegative for f in factors
+    )
 
 
 def custom(

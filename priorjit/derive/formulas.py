@@ -16,6 +16,7 @@ from priorjit.derive.functions import INF, NAN, Expr
 from priorjit.derive.inversion import P, Q, derived_quantile, merged
 from priorjit.derive.stable import log_size, logarithm, stabilised, without_underflow
 from priorjit.derive.trees import substituted
+from priorjit.families.catalogue import FAMILIES
 from priorjit.families.family import Family
 
 Formula = Callable[..., Expr]
@@ -252,6 +253,10 @@ def _about(law: Formulas, anchor: Expr) -> Formulas:
     ).placed()
 
 
+def _beta_tail(a: Expr, b: Expr, x: Expr, rest: Expr, side: Expr) -> Expr:
+    return of_family(FAMILIES["Beta"], (a, b)).tail(x, side)
+
+
 def of_family(family: Family, arguments: Sequence[Expr], with_extremes: bool = False) -> Formulas:
     (x, side, *stand_ins), tail, density, quantile = _derived(family)
     location, scale, shapes = family.split(arguments)
@@ -274,8 +279,8 @@ def of_family(family: Family, arguments: Sequence[Expr], with_extremes: bool = F
         law = replace(law, about=functools.partial(_about, replace(law, direct=formula(quantile, P, Q))))
     if quantile is not None:
         return replace(law, direct=formula(quantile, P, Q))
-    if family.whole:
-        return law
     # SymPy has no derivative of an incomplete gamma or beta function by its shape, but has the density's.
+    if family.whole:
+        return replace(law, tail=lambda k, which: law.tail(k, which).replace(fn.log_beta_tail, _beta_tail))
     tail = integrated(law, law.tail, always=True, kind=op.tail_of) if family.cdf else integrated(law)
     return replace(law, tail=tail)

@@ -56,6 +56,8 @@ def _slope(function: Any, count: int, position: int) -> tuple[list[Expr], Expr]:
         # G' / G as G' exp(-log G), so that two tiny factors meet inside one exponential.
         return stand_ins, _in_one_exponential(meaning.args[0].diff(by), -itself)
     slope = meaning.diff(by)
+    if function is expit:  # its exponential is a ratio of two, neither of which overflows
+        return stand_ins, slope.subs(meaning, itself).subs(sp.exp(-by), expit(-by) / itself)
     if slope.has(sp.besseli):
         return stand_ins, sp.expand(slope.replace(sp.besseli, lambda n, x: (i0e, i1e)[n](x) * sp.exp(x)))
     for root in meaning.atoms(sp.erfinv):
@@ -137,6 +139,9 @@ log1p = defined("log1p", lambda x: sp.log(1 + x), {(0,): 0, (-1,): -oo, (oo,): o
 expm1 = defined("expm1", lambda x: sp.exp(x) - 1, {(0,): 0, (-oo,): -1})
 log1mexp = defined("log1mexp", lambda x: sp.log(1 - sp.exp(x)), {(0,): -oo, (-oo,): 0})
 logaddexp = defined("logaddexp", lambda a, b: sp.log(sp.exp(a) + sp.exp(b)))
+expit = defined("expit", lambda x: 1 / (1 + sp.exp(-x)))
+expit._eval_is_extended_nonnegative = lambda self: True
+logit = defined("logit", lambda p: sp.log(p) - sp.log(1 - p))
 log_near_one = defined("log_near_one", lambda x, excess: sp.log(x))
 maximum = defined("maximum", lambda x, floor: where(x < floor, floor, x))
 minimum = defined("minimum", lambda x, ceiling: where(x > ceiling, ceiling, x))
@@ -185,6 +190,7 @@ tied = defined("tied", lambda x, alarm: x)
 tied.fdiff = lambda self, argindex=1: sp.S.One if argindex == 1 else NAN
 
 ndtr = defined("ndtr", lambda z: sp.erfc(-z / sp.sqrt(2)) / 2, {(0,): sp.S.Half})
+ndtri = defined("ndtri", lambda p: sp.sqrt(2) * sp.erfinv(2 * p - 1))
 log_ndtr = defined("log_ndtr", lambda z: sp.log(ndtr.definition(z)), {(oo,): 0, (-oo,): -oo})
 erfcx = defined("erfcx", lambda x: sp.exp(x**2) * sp.erfc(x))
 

@@ -33,6 +33,7 @@ def _extreme(kind: Any, a: Expr, b: Expr) -> Expr:
 _NAMED = {
     fn.normal_quantile: lambda centred, tail: sp.Function("Φ⁻¹")(centred + sp.S.Half),
     fn.ndtr: sp.Function("Φ"),
+    fn.ndtri: sp.Function("Φ⁻¹"),
     fn.log_ndtr: lambda z: sp.log(sp.Function("Φ")(z)),
     fn.absolute: sp.Abs,
     fn.maximum: lambda a, b: b if _has_guard(a) else _extreme(sp.Max, a, b),

@@ -41,6 +41,8 @@ def _logarithm(argument: Expr) -> Expr:
         return fn.log_ndtr(-sp.sqrt(2) * argument.args[0]) + sp.log(2)
     if isinstance(argument, fn.ndtr):
         return fn.log_ndtr(argument.args[0])
+    if isinstance(argument, fn.expit):
+        return -fn.logaddexp(0, -argument.args[0])
     if isinstance(argument, sp.gamma):
         return sp.loggamma(argument.args[0])
     return sp.log(argument)
@@ -106,7 +108,7 @@ def log_size(product: Expr) -> Expr:
             return log_size(rewritten)
         if all(term.has(sp.exp) or term.is_positive for term in product.args) and product.is_positive:
             return functools.reduce(fn.logaddexp, map(log_size, product.args))
-    if isinstance(product, sp.exp | sp.erfc | fn.ndtr | fn.hypot):
+    if isinstance(product, sp.exp | sp.erfc | fn.ndtr | fn.expit | fn.hypot):
         return logarithm(product)
     return fn.log_abs(stabilised(product))
 

@@ -51,6 +51,7 @@ def _von_mises_density(m: Any, x: Any, kappa: Any) -> Any:
 
 
 _LOC_SCALE: dict[str, Any] = {"location": "loc", "scale": "scale"}
+_CHANCE = Rule("above 0 and at most 1", lambda v: (v > 0) & (v <= 1))
 
 _define(
     "Uniform",
@@ -388,6 +389,19 @@ _define(
     bilby="StudentT(df=df, mu=mu, scale=sigma)",
 )
 _define(
+    "HalfStudentT",
+    {"df": POSITIVE, "sigma": SCALE},
+    (3, 2),
+    defaults={"sigma": 1},
+    scale="sigma",
+    support=_positive,
+    cdf=forms.half_student_cdf,
+    density=lambda m, x, df: 2 * forms.student_density(m, x, df),
+    bulk=lambda m, df: (0.8 + 1 / (2 * df), 0.6 + 1 / (2 * df)),
+    heavy_tailed=True,
+    summary="The size of a StudentT(df, 0, sigma) value.",
+)
+_define(
     "VonMises",
     {"mu": REAL, "kappa": NON_NEGATIVE},
     (1, 4),
@@ -443,6 +457,30 @@ _define(
     density=lambda m, k, n, p: p**k * (1 - p) ** (n - k) * m.exp(-m.log_beta(k + 1, n - k + 1)) / (n + 1),
     bulk=lambda m, n, p: (n * p, m.sqrt(n * p * (1 - p))),
     scipy="binom(n, p)",
+)
+_define(
+    "NegativeBinomial",
+    {"n": POSITIVE, "p": _CHANCE},
+    (3.5, 0.3),
+    whole=True,
+    support=_positive,
+    cdf=lambda m, k, n, p: m.exp(m.log_beta_tail(n, k + 1, p, 1 - p, -1)),
+    density=lambda m, k, n, p: p**n * (1 - p) ** k * m.exp(-m.log_beta(n, k + 1)) / (n + k),
+    bulk=lambda m, n, p: (n * (1 - p) / p, m.sqrt(n * (1 - p)) / p),
+    summary="The failures before the nth success. For a mean mu, `p` is n / (n + mu).",
+    scipy="nbinom(n, p)",
+)
+_define(
+    "Geometric",
+    {"p": _CHANCE},
+    (0.3,),
+    whole=True,
+    support=lambda p: (1, inf),
+    cdf=lambda m, k, p: 1 - m.exp(k * m.log1p(-p)),
+    density=lambda m, k, p: p * (1 - p) ** (k - 1),
+    bulk=lambda m, p: (1 / p, m.sqrt(1 - p) / p),
+    summary="The trials up to and including the first success.",
+    scipy="geom(p)",
 )
 
 # VonMises with `low`. No declaration names it; `peak` is the angle from `low` to mu.

@@ -117,3 +117,14 @@ def student_cdf(m: Any, x: Expr, df: Expr) -> Expr:
     both = m.log_beta_tail(df / 2, m.S.Half, df / (df + near**2), near**2 / (df + near**2), -1)
     tail = m.exp(both - df * m.log(beyond)) / 2
     return m.where(x < 0, tail, 1 - tail)
+
+
+def half_student_cdf(m: Any, x: Expr, df: Expr) -> Expr:
+    """Where a square would underflow, the mass below x is in proportion to x."""
+    near, beyond = _near_and_beyond(m, x)
+    held, is_low = m.maximum(near, m.S.One / _FAR), x < 1
+    log_mass = m.log_beta_tail(
+        df / 2, m.S.Half, df / (df + held**2), held**2 / (df + held**2), m.where(is_low, 1, -1)
+    )
+    mass = m.exp(log_mass + m.where(is_low, m.log(near / held), -df * m.log(beyond)))
+    return m.where(is_low, mass, 1 - mass)

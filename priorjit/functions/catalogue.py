@@ -184,6 +184,17 @@ _monotone("log1p", np.log1p, (-1, inf), **_singular("log", -1.0))
 _monotone("sqrt", np.sqrt, (0, inf), nonzero_with=(0,), **_singular("root", 0.0))
 _monotone("erf", normal.erf)
 _monotone("erfc", normal.erfc)
+_monotone("ndtr", normal.ndtr, nonzero_with=(), exponential_in=0)
+_monotone("ndtri", normal.ndtri, (0, 1), **_singular("log", 0.0, 1.0))
+_monotone("expit", elementary.expit, nonzero_with=(), exponential_in=0)
+_monotone("logit", elementary.logit, (0, 1), **_singular("log", 0.0, 1.0))
+_monotone(
+    "softplus",
+    lambda x: np.logaddexp(0.0, x),
+    form=lambda m, x: m.logaddexp(0, x),
+    nonzero_with=(),
+    exponential_in=0,
+)
 _define(
     "lgamma",
     1,
@@ -278,10 +289,12 @@ SHORTHANDS = {
     for shorthand in [
         Shorthand("floor_div", np.floor_divide, lambda apply, a, b: apply("floor", apply("div", a, b))),
         Shorthand("mod", np.mod, lambda apply, a, b: a - b * apply("floor_div", a, b)),
+        Shorthand("clip", np.clip, lambda apply, x, a, b: apply("min", apply("max", x, a), b), 3, ("clip",)),
     ]
 }
-VALUES = {name: record.value for name, record in (FUNCTIONS | SHORTHANDS).items()}
-SPELLINGS = {spelling: record for record in FUNCTIONS.values() for spelling in record.spellings}
+_RECORDS: dict[str, Function | Shorthand] = {**FUNCTIONS, **SHORTHANDS}
+VALUES = {name: record.value for name, record in _RECORDS.items()}
+SPELLINGS = {spelling: record for record in _RECORDS.values() for spelling in record.spellings}
 REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}  # and their operations
 CALLED = sorted([*SPELLINGS, *REDUCTIONS, "len"])
 

@@ -65,3 +65,5 @@ class Shorthand:
     name: str
     value: Callable[..., Any]
     expansion: Callable[..., Any]  # of (apply, *operands), where `apply(name, *operands)` is any operation
+    arity: int = 2
+    spellings: tuple[str, ...] = ()

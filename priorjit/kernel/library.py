@@ -13,7 +13,7 @@ _BY_MODULE = {
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
-        square tan tanh tied times""",
+        square tan tanh tied times expit logit""",
     "priorjit.simd.entry_points": "MATRIX POINT ROWS VECTOR entry_point outcome renamed tiling",
     "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
         with_coordinate""",
@@ -28,7 +28,7 @@ _BY_MODULE = {
     "priorjit.numerics.lookup": """linear_quantile listed_log_mass listed_log_tail listed_quantile
         panel_cdf panel_log_density panel_log_slope panel_log_tail table_quantile""",
     "priorjit.numerics.normal": """erf erfc erfcx log_ndtr ndtr normal_quantile normal_quantile_of_log
-        scaled_log_ndtr""",
+        ndtri scaled_log_ndtr""",
     "priorjit.numerics.quadrature": "log_integral log_mass_between mean_under",
     "priorjit.numerics.roots": "past_ties rarely search_tail solve_log_tail solve_tail",
     "priorjit.numerics.scans": "bulk_distance negative_share next_change",

@@ -6,12 +6,15 @@ import difflib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from priorjit.language.guesses import GUESSES
+
 MOST_CHARACTERS = 2_000_000
 MOST_NESTING = 100
 MOST_COLUMNS = 100_000
 MOST_UNROLLED = 100_000  # turns of a recurrence, entries of a Dirichlet
 MOST_OPERATIONS = 1_000_000
 TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
+_NEAR = 0.75  # the share of letters that match
 _SHOWN = 60  # characters on each side of the caret
 
 
@@ -43,8 +46,15 @@ class PriorError(ValueError):
         return "\n".join(str(part) for part in parts if part)
 
 
+def _folded(word: str) -> str:
+    return word[:100].lower().replace("_", "")
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """A hint that names the known word most like this one."""
-    by_case = {name.lower(): name for name in known}
-    matches = difflib.get_close_matches(word.lower()[:100], by_case, n=1, cutoff=0.5)
-    return f"did you mean `{by_case[matches[0]]}`?" if matches else None
+    """A hint that names the known word that was meant, if one is near enough or is a common translation."""
+    by_form = {_folded(name): name for name in known}
+    meant = [name for name in GUESSES.get(_folded(word), ()) if by_form.get(_folded(name)) == name]
+    as_long = [form for form in by_form if abs(len(form) - len(_folded(word))) <= max(len(word) // 4, 1)]
+    near = difflib.get_close_matches(_folded(word), as_long, n=1, cutoff=_NEAR)
+    matches = [*meant, *(by_form[form] for form in near)]
+    return f"did you mean `{matches[0]}`?" if matches else None

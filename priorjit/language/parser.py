@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import lark
 
 from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, TOO_DEEP, PriorError, Span
+from priorjit.language.guesses import WAYS_OUT
 from priorjit.language.own_functions import inlined
 from priorjit.language.syntax import Tree
 
@@ -79,6 +81,16 @@ def _parser(grammar: str) -> lark.Lark:
     return lark.Lark(text, parser="lalr", lexer="basic", postlex=postlex, maybe_placeholders=False)
 
 
+def _way_out(span: Span, found: str) -> str | None:
+    """For what Python would take."""
+    before, after = span.text[: span.column - 1].rstrip(), span.text[span.column - 1 :]
+    if before[-1:].isalpha() and (dotted := re.match(r"(?:\.[A-Za-z]\w*)*\.([A-Za-z]\w*)", after)):
+        return f"a name has no dot, and a function needs no prefix: write `{dotted[1][:40]}`."
+    if before.endswith("lambda"):
+        return "write a function as v -> formula."
+    return WAYS_OUT.get(found)
+
+
 class Source:
     """A text with its lines, for parsing it and for pointing into it."""
 
@@ -100,11 +112,12 @@ class Source:
             raise PriorError(mistake.args[0], self.span(mistake.args[1])) from None
         except lark.UnexpectedCharacters as error:
             problem = "this quote is never closed." if error.char in "\"'" else f"unexpected {error.char!r}."
-            raise PriorError(problem, self.span(error)) from None
+            raise PriorError(problem, self.span(error), _way_out(self.span(error), error.char)) from None
         except lark.UnexpectedToken as error:
             found = f"`{error.token[:40]}`" if error.token.strip() else "end of the line"
             hint = "a statement reads `name = expression`, one to a line; write a product with `*`."
-            raise PriorError(f"unexpected {found}.", self.span(error.token), hint) from None
+            span = self.span(error.token)
+            raise PriorError(f"unexpected {found}.", span, _way_out(span, error.token) or hint) from None
 
 
 def _annotations(source: Source, parsed: Any) -> tuple[tuple[str, str | None], ...]:

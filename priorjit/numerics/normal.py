@@ -71,6 +71,12 @@ def normal_quantile(centred: Real, tail: Real) -> Real:
     return patched(usual, ~(tail >= NEAREST), lambda: copysign(_tail_distance(log(tail)), centred))
 
 
+@primitive(special("ndtri"))
+def ndtri(p: Real) -> Real:
+    tail = minimum(p, 1.0 - p)
+    return where(tail == 0.0, (p - 0.5) * math.inf, normal_quantile(p - 0.5, tail))
+
+
 @primitive(special("ndtri_exp"))
 def normal_quantile_of_log(log_p: Real) -> Real:
     """Exact down to log_p = -740, and a solver's starting point beyond."""

@@ -200,6 +200,18 @@ def logaddexp(a: Real, b: Real) -> Real:
 
 
 @primitive()
+def expit(x: Real) -> Real:
+    small = exp(-abs(x))
+    return where(x < 0.0, small, 1.0) / (1.0 + small)
+
+
+@primitive(lambda p: log_near_one(np.divide(p, 1.0 - p), np.divide(2.0 * p - 1.0, 1.0 - p)))
+def logit(p: Real) -> Real:
+    rest = 1.0 - p
+    return log_near_one(p / rest, (2.0 * p - 1.0) / rest)
+
+
+@primitive()
 def times(factor: Real, x: Real) -> Real:
     """A product in which a zero `factor` wins over an infinite or undefined `x`."""
     return where(factor == 0.0, 0.0, factor * x)

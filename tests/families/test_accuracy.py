@@ -69,6 +69,7 @@ ARGUMENTS = {
     "Triangular": triangle,
     "ChiSquared": lambda rng: (shape(rng),),
     "StudentT": lambda rng: (size(rng, -1, 4), place(rng), size(rng)),
+    "HalfStudentT": lambda rng: (size(rng, -1, 4), size(rng)),
     "VonMises": lambda rng: (rng.normal(), size(rng, -2, 2)),
     "TruncatedNormal": cut_normal,
     **dict.fromkeys(

@@ -23,6 +23,9 @@ CASES = {
     "Mixture([0, Binomial(2, 0.5)], weights=[t, 1])": stats.rv_discrete(
         values=([0, 1, 2], [5 / 8, 2 / 8, 1 / 8])
     ),
+    "NegativeBinomial(2.5 * t, 0.01 * t)": stats.nbinom(2.5, 0.01),
+    "NegativeBinomial(0.02 * t, 0.6)": stats.nbinom(0.02, 0.6),
+    "Geometric(0.002 * t)": stats.geom(0.002),
 }
 CERTAIN = {
     "Bernoulli(t)": 1,
@@ -32,6 +35,7 @@ CERTAIN = {
     "Poisson(1 - t)": 0,
 }
 CERTAIN |= {"Binomial(1 - t, 0.5)": 0, "DiscreteUniform(4, 4 * t)": 4}
+CERTAIN |= {"NegativeBinomial(3, t)": 0, "Geometric(t)": 1}
 
 
 @pytest.fixture(scope="module", params=["t = 1", "t = 1 + 0 * s"], ids=["constant", "dependent"])
@@ -114,3 +118,12 @@ def test_point_masses_that_are_neither_whole_nor_listed():
     expected = [[2.5, 2.5, 2.5, 3, 3], [0.5, 0.5, 0.5, 1, 1], [-0.5, -0.5, 0.5, 2, 2]]
     x = prior.transform(u)
     assert np.allclose(x[:, 1:].T, expected, rtol=1e-14) and np.isfinite(prior.logpdf(x)).all()
+
+
+def test_a_count_with_no_zeros_has_a_gradient_by_its_shape():
+    def logpmf(n, p):
+        return stats.nbinom.logpmf(4, n, p) - stats.nbinom.logsf(0, n, p)
+
+    prior = pj.compile("n = U(0, 5)\np = U(0, 1)\nk = Truncated(NegativeBinomial(n, p), low=1)")
+    slopes = [(logpmf(0.7 + a, 0.3 + b) - logpmf(0.7 - a, 0.3 - b)) / 2e-6 for a, b in 1e-6 * np.eye(2)]
+    assert prior.grad_logpdf([0.7, 0.3, 4]) == pytest.approx([*slopes, 0], rel=1e-7)

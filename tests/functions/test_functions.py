@@ -4,7 +4,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import special, stats
 
+import priorjit as pj
 from priorjit.derive import functions as fn
 from priorjit.derive.expressions import applied, number
 from priorjit.derive.undoing import inverse_of
@@ -64,10 +66,34 @@ def test_a_branch_undoes_the_operation(name):
                 # Where a function is nearly flat its value has lost digits.
                 again = function.value(*rest[:position], float(found), *rest[position:])
                 assert found == pytest.approx(wanted, rel=1e-6) or (
-                    name in ("erf", "erfc") and again == values[0]
+                    name in ("erf", "erfc", "ndtr") and again == values[0]
                 )
 
 
 def test_an_incomplete_record_is_refused():
     with pytest.raises(TypeError, match="interval"):
         Function(name="cbrt", arity=1, value=np.cbrt, form=lambda m, x: m.cbrt(x), branch=lambda *_: None)
+
+
+def test_link_functions_keep_their_tails():
+    links = {
+        "expit": lambda z: 1 / (1 + mp.exp(-z)),
+        "softplus": lambda z: mp.log1p(mp.exp(z)),
+        "ndtr": mp.ncdf,
+    }
+    for name, link in links.items():
+        prior = pj.compile(f"x = {name}(N(0, 10))")
+        z = np.array([-36.0, -3, 1e-9, 0.7, 3])
+        x = np.array([[float(link(mp.mpf(v)))] for v in z])
+        slopes = np.array([float(mp.diff(link, mp.mpf(v), h=1e-9)) for v in z])
+        assert prior.from_normal(z[:, None] / 10) == pytest.approx(x, rel=1e-12, abs=0)
+        assert prior.logpdf(x) == pytest.approx(stats.norm(0, 10).logpdf(z) - np.log(slopes), rel=1e-10)
+    prior = pj.compile(
+        "p = U(0, 1)\na = logit(p)\nb = ndtri(p)\nc = expit(2000 * p - 1000)\nd = clip(p, 0.3, 0.6)"
+    )
+    p = np.array([0, 1e-200, 0.1, 0.5 + 1e-12, 1 - 1e-15, 1])
+    expected = np.c_[p, special.logit(p), special.ndtri(p), special.expit(2000 * p - 1000), p.clip(0.3, 0.6)]
+    assert prior.transform(p[:, None]) == pytest.approx(expected, rel=1e-12, abs=0)
+    assert prior.jacobian([0.1])[:, 0] == pytest.approx(
+        [1, 1 / 0.09, 1 / stats.norm.pdf(special.ndtri(0.1)), 0, 0]
+    )

@@ -17,6 +17,13 @@ DATA = {"gappy": [1.0, np.nan, 2.0], "words": ["a"], "pair": [1, 2]}
     ("text", "words"),
     [
         ("x = Normall(0, 1)", "did you mean `Normal`"),
+        ("x = Gaussian(0, 1)", "did you mean `Normal`"),
+        ("x = half_normal(1)", "did you mean `HalfNormal`"),
+        ("x = ln(U(1, 2))", "did you mean `log`"),
+        ("x = np.exp(N(0, 1))", "write `exp`"),
+        ("x = N(0, sd=1)", "did you mean `sigma`"),
+        ("x = FromPdf(lambda v: v, 0, 1)", "v -> formula"),
+        ("x = N(0, 1)\nrequire x > 0 & x < 1", "write `and`"),
         ("x = normal(0, 1)", "did you mean `Normal`"),
         ("sigma = U(0, 1)\nx = N(0, sigm)", "did you mean `sigma`"),
         ("x = N(0, sd=1)", "no argument `sd`"),
@@ -120,8 +127,8 @@ def test_text(text, words):
         (lambda: pj.compile({"x": pj.Ash()}), "grid"),
         (lambda: pj.compile({"x": stats.norm(pj.N(0, 1), 1)}), "must be numbers"),
         (lambda: pj.compile({"x": pj.N(0, 1)}, labels=["x"]), "dicts by name"),
-        (lambda: pj.compile({"k": (k := pj.Poisson(3))}, require=[sympy.exp(k) != 1]), "sympy.Eq"),
-        (lambda: pj.where(sympy.floor(pj.U(0, 3)) == 1, 1, 0), "sympy.Eq"),
+        (lambda: pj.compile({"k": (k := pj.Poisson(3))}, require=[sympy.Matrix([k])[0] != 1]), "sympy.Eq"),
+        (lambda: pj.where(sympy.Symbol("k") == 1, 1, 0), "sympy.Eq"),
         (lambda: pj.compile([1]), "text or a dict"),
     ],
 )
@@ -139,3 +146,10 @@ def test_a_message_has_a_line_a_caret_and_a_hint():
         "         | " + " " * 19 + "^",
     ]
     assert (error.span.line, error.span.column) == (2, 20) and "1e-3" in error.hint
+
+
+@pytest.mark.parametrize("name", ["spline", "sinc2d", "Wishart"])
+def test_a_far_word_is_not_offered(name):
+    with pytest.raises(pj.PriorError) as raised:
+        pj.compile(f"x = {name}(1)")
+    assert "did you mean" not in str(raised.value)

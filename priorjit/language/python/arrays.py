@@ -41,7 +41,6 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "square": lambda x: elementwise("pow", x, 2),
     "reciprocal": lambda x: elementwise("div", 1, x),
     "exp2": lambda x: elementwise("pow", 2, x),
-    "expit": lambda x: 1 / (1 + elementwise("exp", elementwise("neg", x))),
     "conjugate": lambda x: x,
     "clip": _clip,
     "logaddexp": _logaddexp,

@@ -17,7 +17,7 @@ from priorjit.model.distributions import CALLABLE
 
 def checked_condition(value: Any) -> Any:
     if isinstance(value, bool):
-        hint = "`==` and `!=` on the result of a SymPy function give one; write sympy.Eq or sympy.Ne there."
+        hint = "`==` and `!=` on a formula of SymPy's give one; write sympy.Eq or sympy.Ne there."
         raise PriorError(f"this condition is a plain {value}, which no draw can change.", hint=hint)
     return value
 
