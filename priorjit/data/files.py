@@ -83,12 +83,14 @@ def from_logs(log_weights: np.ndarray) -> np.ndarray:
 
 def _chosen_columns(table: Table, choice: Choice) -> tuple[list[int], int | None, int | None, int | None]:
     """Those of the samples, the weights, the log weights and the chains."""
-    chosen = [_index(table, entry, "column") for entry in _as_list(choice.column)]
+    chosen = [column_index(table, entry, "column") for entry in _as_list(choice.column)]
     if len(set(chosen)) < len(chosen):
         raise ValueError(f"`column` lists a column twice: {choice.column}")
     if choice.column is None:
         chosen = _by_name(table, choice.declared)
-    log_column = None if choice.log_weights is None else _index(table, choice.log_weights, "log_weights")
+    log_column = (
+        None if choice.log_weights is None else column_index(table, choice.log_weights, "log_weights")
+    )
     weight_column = _weight_column(table, choice.weights, log_column, chosen)
     chain_column = _first_named(table, _CHAIN_NAMES) if choice.by_chain else None
     if choice.column is None and not chosen:
@@ -159,7 +161,7 @@ def read_density(
     asked = _as_list(column)
     table = _open(path, asked, expects_several=True)
     available = _named_columns(table)
-    chosen = available if column is None else [_index(table, entry, "column") for entry in asked]
+    chosen = available if column is None else [column_index(table, entry, "column") for entry in asked]
     if column is None and table.names:
         names = table.names
         chosen = sorted(chosen, key=lambda index: bool(_DENSITY_NAME.fullmatch(names[index])))
@@ -199,7 +201,7 @@ def _named_columns(table: Table) -> list[int]:
     return [index for index in range(table.width) if not table.names or table.names[index]]
 
 
-def _index(table: Table, column: Column, argument: str) -> int:
+def column_index(table: Table, column: Column, argument: str) -> int:
     if isinstance(column, bool) or not isinstance(column, str | int | np.integer):
         raise ValueError(f"`{argument}` must be a name or an index from 0, but it is {column!r}")
     if not isinstance(column, str):
@@ -244,7 +246,7 @@ def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
         return elements
     if not all(_matches(table, name) for name in declared):
         return []
-    chosen = [_index(table, name, "the name") for name in declared]
+    chosen = [column_index(table, name, "the name") for name in declared]
     return chosen if len(set(chosen)) == len(chosen) else []
 
 
@@ -283,7 +285,7 @@ def _weight_column(
     if isinstance(weights, str) and weights.casefold() == "equal":
         return None
     if weights is not None:
-        return _index(table, weights, "weights")
+        return column_index(table, weights, "weights")
     if table.width == 1 or (not table.names and log_column is not None):
         return None
     if not table.names:

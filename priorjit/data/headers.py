@@ -265,4 +265,8 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_text(cell: str) -> bool:
-    return not _is_number(cell) and cell.casefold() not in _MISSING
+    return not _is_number(cell) and not is_missing(cell)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING

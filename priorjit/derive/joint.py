@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sympy as sp
 
@@ -40,9 +39,6 @@ class part_sum_slopes(Operator):
 
 class item(Operator):
     """(a tuple, a position)"""
-
-    def _as_kernel_source(self, printer: Any) -> str:
-        return f"{printer._print(self.args[0])}[{int(self.args[1])}]"
 
 
 class log_part_sum(Operator):

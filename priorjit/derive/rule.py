@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     valid: Expr = sp.true  # if not, the row is an error, or for a density off the support
     slope: Callable[[Expr], Expr] | None = None  # of the value by an operand, if not plain differentiation
     sound: Expr = sp.true  # if not, the term is unknown, which is an error for a density too
+    pulled: Expr | None = None  # the term as the user wrote it, which is differentiated as a value is
 
 
 def flat(operand: Expr) -> Expr:

@@ -1,26 +1,36 @@
-"""What one step of a kernel computes, and its derivatives, from the step's shape.
-
-A shape is `(kind, detail, varies)`; `varies` says which of the step's operands change from row to row.
-"""
+"""What one step of a kernel computes, and its derivatives."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
-from priorjit.derive import undoing
+from priorjit.derive.derivatives import derivative
 from priorjit.derive.expressions import applied, condition, number, of_shape
 from priorjit.derive.formulas import Formulas
 from priorjit.derive.functions import INF, Expr
+from priorjit.derive.inverse_steps import REPAIRS, inverse_rule
 from priorjit.derive.laws import standard_formulas
+from priorjit.derive.operations import (
+    AsValue,
+    Derived,
+    Expression,
+    Formula,
+    Inverse,
+    LogJacobian,
+    OfLaw,
+    Repair,
+    Term,
+)
 from priorjit.derive.quantiles import from_cube, from_normal
 from priorjit.derive.rule import VALUE, Rule, flat
 from priorjit.derive.stable import log_size, unlogged
 from priorjit.derive.trees import parts_of_kind
+from priorjit.model.graph import Stage
 
 
 def _cdf(law: Formulas, x: Expr) -> Rule:
@@ -36,27 +46,46 @@ def _density(law: Formulas, x: Expr) -> Rule:
     return Rule(term=fn.where(sound, term, 0), sound=sound)
 
 
-def rule_for(shape: Any, operands: Sequence[Expr]) -> Rule:
-    kind, detail, varies = shape
-    if kind in ("value", "column"):
-        value = number(of_shape(detail, operands, as_written=True))
-        return Rule(value, valid=VALUE <= INF if kind == "column" else sp.true)
-    if kind == "check":
-        return Rule(valid=condition(of_shape(detail, operands, as_written=True)))
-    if kind in undoing.RULES:
-        return undoing.RULES[kind](*detail, *operands)
-    if kind == "stretch":
-        operation, position = detail
-        weight, *parts = operands
-        slope = fn.without_cancellation(applied(operation, *parts).diff(parts[position]))
-        return Rule(term=-fn.times(weight, log_size(slope)))
-    x, arguments = operands[0], operands[1:]
-    if kind in ("from_cube", "from_normal"):
-        return (from_cube if kind == "from_cube" else from_normal)(detail, x, arguments, any(varies[1:]))
-    law = standard_formulas(detail, arguments).placed()
-    if kind == "off_mass":
+def _of_formula(formula: Formula, operands: Sequence[Expr]) -> Rule:
+    result = of_shape(_nested(formula.expression), operands, as_written=True)
+    if formula.role == "check":
+        return Rule(valid=condition(result))
+    if formula.role == "factor":
+        term = fn.grouped(number(result))
+        return Rule(term=fn.where(term < INF, term, 0), sound=term < INF, pulled=term)
+    return Rule(number(result), valid=VALUE <= INF if formula.role == "column" else sp.true)
+
+
+def _nested(term: Term) -> object:
+    return (term.function, *map(_nested, term.operands)) if isinstance(term, Expression) else term
+
+
+def _of_law(step: OfLaw, x: Expr, arguments: Sequence[Expr], varies: bool) -> Rule:
+    if step.quantity in ("from_cube", "from_normal"):
+        return (from_cube if step.quantity == "from_cube" else from_normal)(step.law, x, arguments, varies)
+    law = standard_formulas(step.law, arguments).placed()
+    if step.quantity == "off_mass":
         return Rule(fn.where(law.log_mass(x) > -INF, 0, 1))
-    if kind == "atom_below":
+    if step.quantity == "atom_below":
         through, beyond = (fn.exponential(law.log_tail(x, side)) for side in (-1, 1))
         return Rule(law.quantile(through, beyond), slope=flat)
-    return _cdf(law, x) if kind == "cdf" else _density(law, x)
+    return _cdf(law, x) if step.quantity == "cdf" else _density(law, x)
+
+
+def rule_for(step: Derived, operands: Sequence[Expr], stages: Sequence[Stage]) -> Rule:
+    match step:
+        case Formula():
+            return _of_formula(step, operands)
+        case Inverse():
+            return inverse_rule(step, operands)
+        case Repair():
+            return REPAIRS[step.rule](*operands)
+        case LogJacobian():
+            weight, *parts = operands
+            slope = fn.without_cancellation(applied(step.function, *parts).diff(parts[step.position]))
+            return Rule(term=-fn.times(weight, log_size(slope)))
+        case AsValue():
+            rule = rule_for(step.term, operands, stages)
+            value = fn.where(rule.term <= INF, rule.term, -INF)
+            return Rule(value, valid=rule.sound, slope=functools.partial(derivative, rule.term))
+    return _of_law(step, operands[0], operands[1:], max(stages[1:], default=0) > Stage.FIXED)

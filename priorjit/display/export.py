@@ -24,7 +24,7 @@ def sample_pieces(prior: Prior, n: int, seed: int | None) -> Iterator[np.ndarray
         yield prior.sample(min(size, n - start), rng)
 
 
-def _csv_rows(piece: np.ndarray) -> np.ndarray:
+def csv_rows(piece: np.ndarray) -> np.ndarray:
     """The shortest digits that read back exactly. orjson finds them far faster than `repr`."""
     text = orjson.dumps(piece.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
     if len(odd := piece[~np.isfinite(piece)]):
@@ -39,7 +39,7 @@ def write_csv(file: IO[bytes], names: Sequence[str], pieces: Iterable[np.ndarray
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow(names)
     file.write(header.getvalue().encode())
     for piece in pieces:
-        file.write(_csv_rows(piece).data)
+        file.write(csv_rows(piece).data)
 
 
 def write_npy(file: IO[bytes], shape: tuple[int, int], pieces: Iterable[np.ndarray]) -> None:

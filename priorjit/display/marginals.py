@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorjit.language.errors import nearest
+from priorjit.model.columns import Column
+from priorjit.model.elements import Elements
 from priorjit.model.graph import Node, ancestors
 from priorjit.model.model import Model
-from priorjit.model.ownership import Link
+from priorjit.model.ownership import Owner
 from priorjit.runtime.compiled import Compiled
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ _TAIL = np.geomspace(1e-7, 1e-2, 150, endpoint=False)
 LEVELS = np.concatenate([_TAIL, np.arange(20, 1981) / 2000, 1 - _TAIL[::-1]])
 _VALUES_AT_ONCE = 2**20
 _MOST_COMPUTED, _MOST_KEPT = 2**26, 2**23  # values, in a sample of the default size
-_LEAST_ROWS = 500
+_LEAST_ROWS, _LEAST_SHARE = 500, 1e-5
 _UNBOUNDED = 1e300
 
 
@@ -45,28 +47,32 @@ def chosen_columns(prior: Prior, names: str | Iterable[str] | None) -> list[int]
     return list(dict.fromkeys(position for name in names for position in known[name]))
 
 
-def _lone_draws(model: Model, columns: Sequence[int]) -> dict[int, Node]:
+def _lone_draws(model: Model, columns: Mapping[int, Column], elements: Elements) -> dict[int, Node]:
     """The draw of each column that has just one, which no constraint touches."""
     draws: dict[Node, set[Node]] = {}
-    for node in ancestors([model.columns[k].node for k in columns]):
+    for node in ancestors(column.node for column in columns.values()):
         found = {node} if node.draw else set()
-        found.update(*(draws[operand] for operand in node.operands if isinstance(operand, Node)))
+        found.update(*(draws[parent] for parent in node.parents))
         draws[node] = set(itertools.islice(found, 2))
-    constrained = set(ancestors(model.requirements))
-    own = {k: draws[model.columns[k].node] for k in columns}
-    return {k: next(iter(found)) for k, found in own.items() if len(found) == 1 and not found & constrained}
+    constrained = set(ancestors(model.constraints))
+    lone = {k: next(iter(found)) for k, column in columns.items() if len(found := draws[column.node]) == 1}
+    plates = {k: elements.origins.get(draw, (draw,))[0] for k, draw in lone.items()}
+    return {k: draw for k, draw in lone.items() if not draw.size and plates[k] not in constrained}
 
 
-def _alone(compiled: Compiled, draws: dict[int, Node]) -> Compiled:
+def _alone(
+    compiled: Compiled, chosen: Mapping[int, Column], draws: dict[int, Node], elements: Elements
+) -> Compiled:
     """These columns and then their draws. The rest may be undefined at points that are forbidden."""
-    model = compiled.model
-    columns = {model.columns[k].node: model.columns[k] for k in draws}
+    columns = {chosen[k].node: chosen[k] for k in draws}
     for k, draw in draws.items():
-        columns.setdefault(draw, model.columns[k]._replace(node=draw))
+        columns.setdefault(draw, replace(chosen[k], node=draw))
     free = [columns[draw] for draw in dict.fromkeys(draws.values())]
-    links = [Link(column.node, [], column.node) for column in free]
-    part = replace(model, columns=list(columns.values()), free=free, links=links, requirements=[])
-    return Compiled(part, compiled.laws)
+    owners = [Owner(column.node, [], column.node) for column in free]
+    part = replace(
+        compiled.model, columns=list(columns.values()), free=free, owners=owners, requirements=[], factors=[]
+    )
+    return Compiled(part, elements.laws, compiled.hyper)
 
 
 def _stated_bounds(model: Model) -> Iterator[tuple[Node, float, float]]:
@@ -77,10 +83,10 @@ def _stated_bounds(model: Model) -> Iterator[tuple[Node, float, float]]:
         if node.operation in ("and", "copy"):
             pending += [operand for operand in node.operands if isinstance(operand, Node)]
         elif node.operation in ("lt", "le", "gt", "ge"):
-            less, more = node.operands[:: 1 if node.operation[0] == "l" else -1]
-            if not isinstance(more, Node):
+            less, more = node.values_in[:: 1 if node.operation[0] == "l" else -1]
+            if isinstance(less, Node) and not isinstance(more, Node):
                 yield less, -math.inf, more
-            elif not isinstance(less, Node):
+            elif isinstance(more, Node) and not isinstance(less, Node):
                 yield more, less, math.inf
 
 
@@ -92,24 +98,34 @@ class Marginals:
     ) -> None:
         """A `capped` sample has fewer than `rows` where that many would take long."""
         self.prior, self.columns, self._rng, model = prior, list(columns), rng, prior.compiled.model
-        width, kept = max(1, len(prior.names)), max(1, len(columns))  # a prior may be all constants
-        affordable = min(_MOST_COMPUTED * math.exp(prior.log_mass) / width, _MOST_KEPT / kept)
+        width, kept = max(1, model.row.width), max(1, len(columns))  # a prior may be all constants
+        share = 1.0 if model.factors else max(math.exp(prior.log_mass), _LEAST_SHARE)  # that is kept
+        affordable = min(_MOST_COMPUTED * share / width, _MOST_KEPT / kept)
         self.rows = min(rows, max(_LEAST_ROWS, int(affordable))) if capped else rows
         self._at_once = max(1, _VALUES_AT_ONCE // width)
 
-        ranges = {model.columns[k].node: model.columns[k].node.range for k in columns}
-        for node, low, high in _stated_bounds(model):
-            if node in ranges:
-                ranges[node] = max(ranges[node][0], low), min(ranges[node][1], high)
-        self.supports = {
-            k: tuple(end if abs(end) < _UNBOUNDED else end * math.inf for end in map(float, ends))
-            for k, ends in zip(columns, ranges.values(), strict=True)
-        }
+        elements, places = (
+            Elements(prior.compiled.laws),
+            dict(zip(columns, model.row.all_at(columns), strict=True)),
+        )
+        self.chosen = chosen = {k: elements.column(*place) for k, place in places.items()}
+        stated = list(_stated_bounds(model))
+        self.supports: dict[int, tuple[float, ...]] = {}
+        for k, (column, element) in places.items():
+            low, high = chosen[k].node.range
+            for node, least, most in stated:
+                if node is column.node or (
+                    node.operation == "take" and node.operands == (column.node, element)
+                ):
+                    low, high = max(low, least), min(high, most)
+            self.supports[k] = tuple(
+                end if abs(end) < _UNBOUNDED else end * math.inf for end in map(float, (low, high))
+            )
 
         self.curves: dict[int, np.ndarray] = {}  # the exact quantiles at LEVELS
         self._falling: set[int] = set()
-        self._lone = _lone_draws(model, columns)
-        self._alone = _alone(prior.compiled, self._lone)
+        self._lone = _lone_draws(model, chosen, elements)
+        self._alone = _alone(prior.compiled, chosen, self._lone, elements)
         if self._lone:
             values = np.vstack([self._alone.caller("transform")(u, strict=False) for u in self._sweep()])
             for k, curve in zip(self._lone, values.T, strict=False):

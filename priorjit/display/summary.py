@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from priorjit.display.marginals import Marginals, chosen_columns
+from priorjit.model.joint import Parts
 
 if TYPE_CHECKING:
     from priorjit.prior import Prior
@@ -97,7 +98,7 @@ def _row(marginals: Marginals, k: int, free: set[str]) -> Row:
     name = prior.names[k]
     kind = "derived" if name not in free else "periodic" if name in prior.periodic else "free"
     if name in prior.discrete:
-        draw = prior.compiled.model.columns[k].node.draw
+        draw = marginals.chosen[k].node.draw
         kind = "mixed" if draw and draw.law.has_density else "discrete"
     if k in marginals.curves:
         return Row(name, kind, marginals.supports[k], tuple(marginals.quantiles(k, _LEVELS).tolist()), None)
@@ -113,12 +114,12 @@ def _row(marginals: Marginals, k: int, free: set[str]) -> Row:
 def _fit_notes(prior: Prior) -> Iterator[str]:
     """How well each joint Empirical did on samples that were held out of a trial fit."""
     model, fits = prior.compiled.model, dict[int, tuple[dict[str, Any], list[str]]]()
-    links = {link.column: link for link in model.links}
+    laws = {owner.column: owner.law for owner in model.owners}
     for column in model.free:
-        if (law := links[column.node].draw.draw.law).name == "Joint":
-            fits.setdefault(id(law.own[0].fit), (law.own[0].fit, []))[1].append(column.name)
+        if (law := laws[column.node]).name == "Joint" and isinstance(parts := law.table, Parts):
+            fits.setdefault(id(parts.fit), (parts.fit, []))[1].append(column.title)
     for fit, names in fits.values():
-        parts = sum(len(group["mixture"][0]) for group in fit["groups"])
+        count = sum(len(group["mixture"][0]) for group in fit["groups"])
         title = f"Empirical of {_printable(', '.join(names[:4]))}{', ...' * (len(names) > 4)}"
         if not (quality := fit["quality"]):
             yield f"{title}: too few samples to hold any out, so only their correlations are fitted."
@@ -128,7 +129,7 @@ def _fit_notes(prior: Prior) -> Iterator[str]:
         if abs(farther - 0.5) > 3 * error:
             verdict = f"the fit is {'wider' if farther > 0.5 else 'narrower'} than the samples"
         yield (
-            f"{title}: {parts} normal part(s). On {quality['held_out']:,.0f} held-out samples it gains "
+            f"{title}: {count} normal part(s). On {quality['held_out']:,.0f} held-out samples it gains "
             f"{quality['gain']:.2f} nats over independent columns."
         )
         yield (

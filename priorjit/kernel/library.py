@@ -14,14 +14,22 @@ _BY_MODULE = {
         hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
         square tan tanh tied times expit logit""",
-    "priorjit.simd.entry_points": "MATRIX POINT ROWS VECTOR entry_point outcome renamed tiling",
+    "priorjit.simd.entry_points": """INTEGER MATRIX POINT ROWS VECTOR entry_point in_lanes one_at_a_time
+        outcome threaded tiling""",
     "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
         with_coordinate""",
-    "priorjit.simd.memory": "advanced as_integers pointer release scratch zero_lanes",
-    "priorjit.simd.records": "constant gather",
-    "priorjit.simd.rows": "load_column load_rows load_some store_rows store_some",
     "priorjit.numerics.cumulative": "cumulative_table cumulative_value",
-    "priorjit.numerics.dots": "dot dot_transposed",
+    "priorjit.simd.memory": """address_in advanced as_integers clear pointer pointer_like release scratch
+        zero_lanes""",
+    "priorjit.simd.records": "constant gather integer",
+    "priorjit.simd.rows": "load_rows load_some store_rows store_some",
+    "priorjit.simd.tiles": "apart derived derived_along loaded_tile tile_at",
+    "priorjit.simd.addresses": "call_batch",
+    "priorjit.simd.plates": """add_at check check_each live load load_at plate_all plate_step plate_sum store
+        store_at""",
+    "priorjit.numerics.dense": """cholesky cholesky_adjoints product product_adjoints solve_lower
+        solve_lower_adjoints""",
+    "priorjit.numerics.products": "add_adjoints add_to_each panel_product sum_of",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",
     "priorjit.numerics.increments": "solve_integral",
     "priorjit.numerics.joint": "conditional_quantile log_part_sum part_sum_slopes",

@@ -5,8 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+import numpy as np
 import sympy as sp
 
 from priorjit.derive.operators import Operator, bare, rarely
@@ -20,14 +23,19 @@ from priorjit.kernel.code import (
     Function,
     Name,
     Number,
+    Operation,
     Return,
     call,
     operation,
+    parts,
 )
 from priorjit.kernel.hoisting import hoisting, with_names
+from priorjit.simd import elementary, lanes
 from priorjit.simd.elementary import HUGE, TINY
 
 _LIMITS = {TINY: "TINY", HUGE: "HUGE", math.inf: "inf"}
+_LITERALS = {name: value for value, name in _LIMITS.items()}
+_LONGEST_STATEMENT, _SHORTEST_PART = 12, 3  # names, numbers and operations
 _RENAMED = {
     "Abs": "abs",
     "absolute": "abs",
@@ -110,6 +118,41 @@ def _choice(pieces: Sequence[Expr]) -> Expression:
     return result
 
 
+def _literal(value: Expression) -> float | None:
+    match value:
+        case Number(number):
+            return float(number)
+        case Name(text) if text in _LITERALS:
+            return _LITERALS[text]
+        case Operation("-", (size,)) if (number := _literal(size)) is not None:
+            return -number
+    return None
+
+
+def _evaluated(made: Call) -> Expression:
+    """A call of an elementary function on numbers is its value."""
+    home, numbers = library.HOMES.get(made.function), [_literal(operand) for operand in made.operands]
+    if home not in (elementary.__name__, lanes.__name__) or None in numbers:
+        return made
+    with np.errstate(all="ignore"):
+        return _number(float(getattr(sys.modules[home], made.function)(*map(np.float64, numbers))))
+
+
+def _shortened(statement: Assign, names: Iterator[Name]) -> Iterator[Assign]:
+    """The statement after others that name its long parts, so that each fits on a line."""
+    value = statement.value
+    if isinstance(value, Call | Operation):
+        operands = list(value.operands)
+        sizes = [len(list(parts(operand))) for operand in operands]
+        while sum(sizes) > _LONGEST_STATEMENT and max(sizes) > _SHORTEST_PART:
+            k = sizes.index(max(sizes))
+            *earlier, part = _shortened(Assign(statement.target, operands[k]), names)
+            operands[k], sizes[k] = next(names), 1
+            yield from (*earlier, Assign(operands[k], part.value))
+        value = replace(value, operands=tuple(operands))
+    yield Assign(statement.target, value)
+
+
 def _function(expr: Expr) -> Expression:
     name = type(expr).__name__
     if name == "item":
@@ -128,7 +171,7 @@ def _function(expr: Expr) -> Expression:
     name = _RENAMED.get(name, name)
     if name not in library.HOMES and name != "abs" and not getattr(expr, "is_generated", False):
         raise UnsupportedFunctionError(f"kernels have no function `{name}`")
-    return Call(name, operands)
+    return _evaluated(Call(name, operands))
 
 
 def expression(expr: Expr) -> Expression:
@@ -161,7 +204,7 @@ def expression(expr: Expr) -> Expression:
 
 
 class Lowering:
-    """Lowers the formulas of one module. Each `Lambda` in them becomes a helper of a variable and operands."""
+    """Lowers the formulas of one module. Each `Lambda` becomes a helper of a variable and operands."""
 
     def __init__(self) -> None:
         self._helpers: dict[Body, str] = {}
@@ -198,7 +241,10 @@ class Lowering:
         shared, results = sp.cse([self._closed(bare(sp.S(v))) for _, v in targets], names, order="none")
         pairs = [(Name(name.name), value) for name, value in shared]
         own = [(target, value) for (target, _), value in zip(targets, results, strict=True)]
-        return tuple(Assign(target, expression(value)) for target, value in [*pairs, *own])
+        more = (Name(f"{prefix}{number}") for number in itertools.count(len(shared)))
+        return tuple(
+            one for k, value in [*pairs, *own] for one in _shortened(Assign(k, expression(value)), more)
+        )
 
     def function_body(self, operands: Sequence[Expr], result: Expr) -> Body:
         """It unpacks the symbols from a tuple called `operands`, and returns the result."""

@@ -10,7 +10,7 @@ from priorjit.language.guesses import GUESSES
 
 MOST_CHARACTERS = 2_000_000
 MOST_NESTING = 100
-MOST_COLUMNS = 100_000
+MOST_COLUMNS = 4_000_000
 MOST_UNROLLED = 100_000  # turns of a recurrence, entries of a Dirichlet
 MOST_OPERATIONS = 1_000_000
 TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."

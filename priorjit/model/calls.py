@@ -14,8 +14,12 @@ from priorjit.families.family import Rule
 from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
-from priorjit.model.graph import Graph, Node, Value
+from priorjit.model.arrays import Arrays
+from priorjit.model.cholesky import Factor
+from priorjit.model.graph import Node, Stage, Value
+from priorjit.model.hypers import Range
 from priorjit.model.laws import MOST_LEVELS, MOST_PARTS, Check, Draw, Law, new_draw
+from priorjit.model.views import unrolled
 
 REQUIRED = object()
 _HINTS = {
@@ -29,7 +33,7 @@ _HINTS = {
 class Context:
     """What the calls of one declaration share."""
 
-    graph: Graph
+    arrays: Arrays
     folder: Folder
     stored: dict[str, Any]  # files read and fits made, which a pickle carries
     strict: bool  # whether to refuse what `mistakes` and its kin find
@@ -37,9 +41,10 @@ class Context:
     laws: dict[Any, Law] = field(default_factory=dict)
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws
     mentioned: set[Node] = field(default_factory=set)  # those of them that are another draw's argument
-    factors: dict[tuple[Node, ...], Any] = field(default_factory=dict)  # of correlations, by Cholesky
+    factors: dict[tuple[Value, ...], Factor] = field(default_factory=dict)  # of correlations, by Cholesky
     table: Callable[[Tree], Any] = lambda name: None  # the data of that name, if its columns have names
     targets: dict[int, list[str]] = field(default_factory=dict)  # by a call's id: the names that it defines
+    hypers: dict[Node, Range] = field(default_factory=dict)  # in the order of their making
     circles: set[Law] = field(default_factory=set)  # laws whose draws are periodic with no annotation
 
 
@@ -77,10 +82,8 @@ def bind(call: Tree, signature: dict[str, Any], by_keyword: Sequence[str] = ()) 
 class Call:
     """Conditions on constants are decided here. The rest become the `checks` of the call's draws."""
 
-    def __init__(
-        self, context: Context, tree: Tree, trees: dict[str, Tree], values: dict[str, Value]
-    ) -> None:
-        self.context, self.graph = context, context.graph
+    def __init__(self, context: Context, tree: Tree, trees: dict[str, Tree], values: dict[str, Any]) -> None:
+        self.context, self.graph = context, context.arrays.graph
         self.title = ALIASES.get(tree.value, tree.value)
         self.span, self.trees, self.values = tree.span, trees, values
         self.targets = context.targets.get(id(tree), [])
@@ -102,12 +105,15 @@ class Call:
     def require(
         self, strict: Value, loose: Value, text: str, name: str | None = None, found: str = ""
     ) -> None:
+        if isinstance(strict, Node) and strict.stage is Stage.FIXED:
+            element = np.argmin(strict.values)
+            raise PriorError(f"{text}, but for element {element} that fails.", self.place(name))
         if isinstance(strict, Node):
             self.checks.append(Check(strict, loose, text))
         elif not strict:
             raise PriorError(f"{text}{found}.", self.place(name), _HINTS.get((self.title, name or "")))
 
-    def _checked(self, name: str, rule: Rule, value: Value) -> Value:
+    def checked(self, name: str, rule: Rule, value: Value) -> Value:
         strict = rule.holds(value)
         if strict is not True:
             found = ", but it never is" if isinstance(value, Node) else f", but it is {value:.15g}"
@@ -119,7 +125,7 @@ class Call:
         value = self.values[name]
         if not isinstance(value, float | Node):
             raise self.error(name, "must be a single number.")
-        return self._checked(name, rule, value)
+        return self.checked(name, rule, value)
 
     def count(self, name: str, least: int, most: int) -> int:
         value = self.values[name]
@@ -129,8 +135,9 @@ class Call:
 
     def array(self, name: str, rule: Rule | None, *shape: int | None) -> np.ndarray:
         """An array of the given shape, in which None is any length. With no `rule`, it must be constant."""
-        value = self.values[name]
-        fits = isinstance(value, np.ndarray) and value.ndim == len(shape) and value.size > 0
+        value = unrolled(self.values[name])
+        value = value if isinstance(value, np.ndarray) else np.zeros(())
+        fits = value.ndim == len(shape) and value.size > 0
         if not fits or any(want not in (None, got) for want, got in zip(shape, value.shape, strict=True)):
             kind = "a list" if len(shape) == 1 else "a matrix"
             size = "" if None in shape else f" of {' × '.join(map(str, shape))}"
@@ -140,7 +147,7 @@ class Call:
         if rule and (value.dtype == object or not np.all(rule.holds(value))):
             for index, item in zip(np.ndindex(value.shape), value.ravel().tolist(), strict=True):
                 self.trees[element := f"{name}[{','.join(map(str, index))}]"] = self.trees[name]
-                self._checked(element, rule, item)
+                self.checked(element, rule, item)
         return value
 
     def relate(self, rule: Rule, values: dict[str, Value]) -> None:
@@ -158,10 +165,12 @@ class Call:
                 found,
             )
 
-    def draw(self, law: Law) -> Node:
+    def draw(self, law: Law, size: int | None = None) -> Node:
+        """A plate of that size; by default one draw for each of the turns that are evaluated at once."""
         if law.inner and (law.levels > MOST_LEVELS or len(law.parts()) > 2 * MOST_PARTS):
             limits = f"{MOST_LEVELS} levels of one inside another, and {2 * MOST_PARTS} parts in all"
             raise PriorError(f"a distribution is limited to {limits}.", self.span)
-        node = new_draw(self.graph, Draw(law, self.title, self.span, self.checks), self._mentioned)
+        draw = Draw(law, self.title, self.span, self.checks)
+        node = new_draw(self.graph, draw, size or self.context.arrays.turns, self._mentioned)
         self.checks, self._mentioned = [], []
         return node

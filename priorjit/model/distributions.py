@@ -14,15 +14,17 @@ from priorjit.families.family import BOUND, NON_NEGATIVE, ORDERED, POSITIVE, PRO
 from priorjit.language.errors import PriorError
 from priorjit.model import laws, multivariate, sampled
 from priorjit.model.calls import REQUIRED, Call
-from priorjit.model.graph import Node, Value, ancestors, is_literal_power
+from priorjit.model.graph import Node, Uneven, Value, ancestors, is_literal_power, range_of
+from priorjit.model.hypers import declared
 from priorjit.model.laws import MOST_ALIKE, MOST_PARTS, Law
+from priorjit.model.views import Result, is_fixed_array
 
 MOST_IN_FORMULA = 200
 
 
 class Distribution(NamedTuple):
     signature: dict[str, Any]
-    build: Callable[[Call], Law | list[Value]]  # a list is the elements of a multivariate draw
+    build: Callable[[Call], Law | Result | list[Value]]  # a list is the elements of a multivariate draw
     by_keyword: tuple[str, ...] = ()
     summary: str = ""
     scipy: str = ""
@@ -53,7 +55,7 @@ def _von_mises(call: Call) -> Law:
     centred = _family(FAMILIES["VonMises"], call)
     if call.values["low"] is None:
         return centred
-    (mu, kappa), low = centred.own, call.number("low", REAL)
+    (mu, kappa), low = centred.values, call.number("low", REAL)
     return laws.of_family(VON_MISES_FROM, [low, call.graph.apply("mod", mu - low, tau), kappa])
 
 
@@ -130,11 +132,11 @@ def _custom(name: str, call: Call) -> Law:
         # SymPy must see a 1 to find expm1 and log1p. Other numbers stay out, so a change compiles nothing.
         if literal or value in (0.0, 1.0):
             return value
-        if value not in varying or value is function.variable:
+        if not isinstance(value, Node) or value not in varying or value is function.variable:
             return positions.setdefault(value, len(positions))
         if next(budget, None) is None:
             raise PriorError(f"the formula of {name} is limited to {MOST_IN_FORMULA} operations.", call.span)
-        operands = enumerate(value.operands)
+        operands = enumerate(value.values_in)
         return value.operation, *(shape(v, is_literal_power(value.operation, k, v)) for k, v in operands)
 
     body, (low, high) = shape(function.body), _bounds(call)
@@ -145,6 +147,18 @@ def _custom(name: str, call: Call) -> Law:
         raise call.error("points", f"is limited to {MOST_PARTS} entries.")
     detail = body, len(points), call.context.strict
     return Law(name, (low, high, *points, *list(positions)[1:]), low, high, detail=detail)
+
+
+def _hyper(call: Call) -> Result:
+    if call.context.arrays.turns:
+        raise Uneven
+    for name, value in call.values.items():
+        if not (value is None or isinstance(value, float) or is_fixed_array(value)):
+            raise call.error(name, "must be a constant.")
+    total = None if call.values["total"] is None else range_of(call.number("total", REAL))[0]
+    value, ranges = declared(call.graph, call.values["value"], call.values["low"], call.values["high"], total)
+    call.context.hypers |= ranges
+    return value
 
 
 def _of_family(family: Family) -> Distribution:
@@ -236,6 +250,7 @@ DISTRIBUTIONS = {
 # No text can name this one.
 PANELS = "<scipy>"
 CALLABLE = DISTRIBUTIONS | {alias: DISTRIBUTIONS[name] for alias, name in ALIASES.items()}
+CALLABLE["Hyper"] = Distribution(_required("value") | _WINDOW | {"total": None}, _hyper, ("total",))
 CALLABLE[PANELS] = Distribution(
     _required("knots", "coefficients", "low", "high", "whole", "location", "scale"), sampled.panels
 )

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from priorjit.model.calls import Call
-from priorjit.model.graph import Node, Value
-from priorjit.model.laws import Law, Table
+from priorjit.model.graph import Node, Operand, Value
+from priorjit.model.laws import Law
+from priorjit.model.table import Table
 from priorjit.tables import layout
 
 MOST_COLUMNS = 200
@@ -22,7 +23,7 @@ class Parts(Table):
     fit: dict[str, Any]
 
 
-def _tables(call: Call, fit: dict[str, Any], group: dict[str, Any]) -> tuple[Value, ...]:
+def _tables(call: Call, fit: dict[str, Any], group: dict[str, Any]) -> tuple[Operand, ...]:
     """The mixture's and then the warps'. The turns of a plate share them."""
     if id(group) not in call.context.laws:
         warps = [Table(layout.linear(knots, heights)) for knots, heights in group["warps"]]
@@ -50,5 +51,7 @@ def draws(
             if periodic[k]:
                 call.context.circles.add(law)
             values[k] = call.draw(law)
-            latents.append(Node(call.graph, "latent", (values[k], warp, cut, period), (0.0, 1.0)))
+            latents.append(
+                call.graph.node("latent", (values[k], warp, cut, period), (0.0, 1.0), size=values[k].size)
+            )
     return [values[k] for k in sorted(values)]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.families.catalogue import FAMILIES
+from priorjit.families.catalogue import ALL_FAMILIES, FAMILIES
 from priorjit.families.family import Family
+from priorjit.functions.function import Interval
 from priorjit.language.errors import PriorError, Span
-from priorjit.model.graph import Graph, Node, Value, range_of
+from priorjit.model.graph import Graph, Node, Operand, Stage, Uneven, Value, Witness, range_of
+from priorjit.model.table import Table
 from priorjit.simd.elementary import HUGE
 from priorjit.simd.records import RECORD
 from priorjit.tables import layout
@@ -27,44 +28,50 @@ _LEAST_ALIKE = 5  # from here on a loop over a table is as fast as a formula for
 _MOST_COMPARED, _LEAST_COMPARED = 6, 1e-3
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """An argument that is a whole table. A kernel gets its position."""
+class LawKey(NamedTuple):
+    """All of a law but its numbers: what `derive.laws` makes formulas from."""
 
-    numbers: np.ndarray
-
-    # By content, so that the turns of a plate have equal laws, and share what is tabulated for them.
-    @functools.cached_property
-    def _digest(self) -> bytes:
-        return hashlib.sha256(np.ascontiguousarray(self.numbers).data).digest()
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Table) and self._digest == other._digest
+    name: str
+    detail: Hashable
+    own: int  # arguments
+    inner: tuple[LawKey, ...]
 
 
 class Law(NamedTuple):
     name: str
-    own: tuple[Value, ...]
+    own: tuple[Operand, ...]
     low: Value
     high: Value
     inner: tuple[Law, ...] = ()
-    detail: Any = None
+    detail: Hashable = None
     has_density: bool = True
     has_mass: bool = False
     whole: bool = False
     atoms: tuple[Value, ...] = ()
 
     @property
-    def key(self) -> tuple[Any, ...]:
-        """All but the numbers: what `derive.laws` makes formulas from."""
-        return self.name, self.detail, len(self.own), tuple([law.key for law in self.inner])
+    def key(self) -> LawKey:
+        return LawKey(self.name, self.detail, len(self.own), tuple([law.key for law in self.inner]))
 
     @property
-    def arguments(self) -> list[Value]:
+    def arguments(self) -> list[Operand]:
         return [*self.own, *(value for law in self.inner for value in law.arguments)]
+
+    @property
+    def values(self) -> list[Value]:
+        """Its own arguments that are numbers."""
+        return [value for value in self.own if not isinstance(value, Table)]
+
+    @property
+    def table(self) -> Table:
+        """Of a law whose first argument is one."""
+        assert isinstance(self.own[0], Table)
+        return self.own[0]
+
+    @property
+    def bounds(self) -> Interval:
+        """The widest that its support can be."""
+        return range_of(self.low)[0], range_of(self.high)[1]
 
     @property
     def levels(self) -> int:
@@ -74,8 +81,8 @@ class Law(NamedTuple):
         return [self, *(part for law in self.inner for part in law.parts())]
 
 
-def argument_count(key: Any) -> int:
-    return key[2] + sum(map(argument_count, key[3]))
+def argument_count(key: LawKey) -> int:
+    return key.own + sum(map(argument_count, key.inner))
 
 
 class Check(NamedTuple):
@@ -86,7 +93,7 @@ class Check(NamedTuple):
     text: str
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Draw:
     law: Law
     title: str
@@ -94,17 +101,37 @@ class Draw:
     checks: Sequence[Check]
 
 
-def new_draw(graph: Graph, draw: Draw, mentioned: Sequence[Node] = ()) -> Node:
+def _is_alike_by_element(law: Law) -> bool:
+    """A family means the same for any numbers. A mixture may not: a weight of 0 takes a part away."""
+    if not any(isinstance(value, Node) and value.stage is Stage.FIXED for value in law.arguments):
+        return True
+    return all(part.name in (*ALL_FAMILIES, "Truncated", "Least") for part in law.parts())
+
+
+def new_draw(graph: Graph, draw: Draw, size: int | None, mentioned: Sequence[Node] = ()) -> Node:
     law = draw.law
+    if size and not _is_alike_by_element(law):
+        raise Uneven
     operands = *law.arguments, *(condition for check in draw.checks for condition in check[:2]), *mentioned
-    low, high = max(range_of(law.low)[0], -HUGE), min(range_of(law.high)[1], HUGE)
-    node = Node(graph, "draw", operands, (low, high))
-    node.draw = draw
-    if not law.has_mass:
-        start = max(low, min(0.0, high - 1))
-        node.witness = start + min(high - start, 1.0) * (0.5 + 0.4 * math.sin(node.order))
-        node.nonzero = True
-    return node
+    low, high = max(law.bounds[0], -HUGE), min(law.bounds[1], HUGE)
+    return graph.node(
+        "draw",
+        operands,
+        (low, high),
+        size=size,
+        stage=Stage.ROW,
+        witness=math.nan if law.has_mass else arbitrary_point(graph, low, high, size),
+        nonzero=not law.has_mass,
+        even=all(end.even for end in (law.low, law.high) if isinstance(end, Node)),
+        draw=draw,
+    )
+
+
+def arbitrary_point(graph: Graph, low: float, high: float, size: int | None = None) -> Witness:
+    """One in the range for the next node, unrelated to any other node's."""
+    wave = np.sin(graph.spent + 0.7 * np.arange(size)) if size else math.sin(graph.spent + 1)
+    start = max(low, min(0.0, high - 1))
+    return start + min(high - start, 1.0) * (0.5 + 0.4 * wave)
 
 
 def of_family(family: Family, values: Sequence[Value]) -> Law:
@@ -133,7 +160,7 @@ def tabled(
     """A law that is nothing but a table: Listed values, polynomial Panels, or a Linear density."""
     discrete = whole or name == "Listed"
     low, high = map(float, bounds)
-    own = Table(numbers), low, high, *map(float, bulk)
+    own: tuple[Operand, ...] = Table(numbers), low, high, *map(float, bulk)
     return Law(name, own, low, high, detail=whole, has_density=not discrete, has_mass=discrete, whole=whole)
 
 
@@ -178,7 +205,7 @@ def _repeated(parts: Sequence[Law], shares: np.ndarray) -> Law:
     if parts[0].name == "Point":
         return categorical(np.array([part.low for part in parts]), shares.tolist())
     rows = np.c_[np.log(shares), [part.arguments for part in parts]].ravel()
-    low, high = float(min(part.low for part in parts)), float(max(part.high for part in parts))
+    low, high = min(part.bounds[0] for part in parts), max(part.bounds[1] for part in parts)
     own = Table(np.pad(rows, (0, -len(rows) % RECORD))), float(len(parts)), low, high
     whole = parts[0].whole
     return Law(
@@ -233,7 +260,10 @@ def mixture(graph: Graph, parts: Sequence[Law], weights: Sequence[Value]) -> Law
 def truncated(graph: Graph, law: Law, low: Value, high: Value) -> Law:
     if law.name == "Truncated":
         return truncated(
-            graph, law.inner[0], graph.apply("max", low, law.own[0]), graph.apply("min", high, law.own[1])
+            graph,
+            law.inner[0],
+            graph.apply("max", low, law.values[0]),
+            graph.apply("min", high, law.values[1]),
         )
     start, end = graph.apply("max", low, law.low), graph.apply("min", high, law.high)
     if law.whole:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from priorjit.functions.catalogue import VALUES
 from priorjit.language.errors import PriorError, Span
 from priorjit.language.syntax import Tree
-from priorjit.model.graph import Node, Value, ancestors
+from priorjit.model.graph import Node, Value, ancestors, witness_of
 from priorjit.model.laws import Law
 
 _ROUNDED_ANGLE = 1e-3  # as when 2 pi is typed 6.283
 
 
-def refuse_repeated_list(tree: Tree, operand: Tree, factor: Value) -> None:
+def refuse_repeated_list(tree: Tree, operand: Tree, factor: object) -> None:
     """In Python `[0.3] * 3` is a list of three, and here it would be [0.9]."""
     is_single = operand.kind == "list" and len(operand.children) == 1
     if is_single and tree.span.line and isinstance(factor, float) and factor % 1 == 0 and factor > 1:
@@ -40,8 +42,8 @@ def refuse_draws_in_point_masses(points: Iterable[tuple[Node, Span]], columns: S
 def _sampled(value: Value) -> float:
     """The value at one arbitrary point of the prior, or NaN."""
     if isinstance(value, Node) and value.operation in ("min", "max"):
-        return float(VALUES[value.operation](*map(_sampled, value.operands)))
-    return value.witness if isinstance(value, Node) else value
+        return float(VALUES[value.operation](*map(_sampled, value.values_in)))
+    return float(np.ravel(witness_of(value))[0])
 
 
 def _is_same(one: Value, other: Value) -> bool:

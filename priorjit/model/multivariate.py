@@ -9,99 +9,106 @@ from collections.abc import Sequence
 import numpy as np
 
 from priorjit.families.catalogue import FAMILIES
-from priorjit.families.family import POSITIVE, REAL, SCALE
-from priorjit.language.errors import MOST_COLUMNS
-from priorjit.model import laws
+from priorjit.families.family import POSITIVE, REAL, SCALE, Rule
+from priorjit.language.errors import MOST_UNROLLED, PriorError
+from priorjit.model import laws, plates
 from priorjit.model.calls import Call
+from priorjit.model.cholesky import Factor, dot, factor_of_nodes, factor_of_numbers
 from priorjit.model.graph import Node, Value
+from priorjit.model.views import WHOLE_FROM, Result, View, shape_of
 
 MOST_CORRELATED = 100
-_SINGULAR = 2e-15  # relative; rounding alone leaves an eigenvalue or a pivot up to this
-Factor = list[list[Value]]  # the rows of a lower triangle
 
 
 def _draw(call: Call, family: str, *values: Value) -> Node:
     return call.draw(laws.of_family(FAMILIES[family], values))
 
 
-def _dot(row: Sequence[Value], column: Sequence[Value]) -> Value:
-    return sum((a * b for a, b in zip(row, column, strict=False)), 0.0)
-
-
-def _refuse_singular(call: Call, name: str, correlations: np.ndarray) -> None:
-    """Rounding lets some singular matrices through a Cholesky factorisation, with a pivot of pure noise."""
-    least, largest = np.linalg.eigvalsh(correlations)[[0, -1]]
-    if abs(least) <= _SINGULAR * largest:
-        hint = "declare the directions that do vary and derive the rest, or add a little to the diagonal."
-        raise call.error(name, "must be positive definite, but it is singular.", hint)
+def _constant_factor(call: Call, name: str, matrix: np.ndarray) -> np.ndarray:
+    try:
+        return factor_of_numbers(matrix, f"`{name}` of {call.title}", call.context.strict)
+    except PriorError as error:
+        raise PriorError(error.message, call.place(name), error.hint) from None
 
 
 def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
-    size, what = len(matrix), f"`{name}` of {call.title} must be"
     if matrix.dtype != object:
-        scale = np.sqrt(abs(np.diag(matrix)))
-        call.require(
-            (abs(matrix - matrix.T) <= 1e-8 * np.outer(scale, scale)).all(), None, f"{what} symmetric", name
-        )
-        if call.context.strict and scale.all():
-            _refuse_singular(call, name, matrix / scale / scale[:, None])
-        try:
-            return [row[: i + 1] for i, row in enumerate(np.linalg.cholesky(matrix).tolist())]
-        except np.linalg.LinAlgError:
-            least = np.linalg.eigvalsh(matrix)[0]
-            raise call.error(name, f"must be positive definite, but an eigenvalue is {least:.3g}.") from None
-    factor: Factor = []
-    for i in range(size):
-        row: list[Value] = []
-        for j in range(i):
-            if matrix[i, j] is not matrix[j, i]:
-                alike = abs(matrix[i, j] - matrix[j, i]) <= 1e-8 * abs(matrix[i, j])
-                call.require(alike, alike, f"{what} symmetric", name)
-            row.append((matrix[i, j] - _dot(row, factor[j])) / factor[j][j])
-        rest = matrix[i, i] - _dot(row, row)
-        # A pivot that is all rounding error means a singular matrix. One of exactly 0 is a limit.
-        clear = rest > _SINGULAR * i * call.context.strict * matrix[i, i]
-        call.require(clear, (rest >= 0) & (clear | (rest <= 0)), f"{what} positive definite", name)
-        pivot = call.graph.apply("sqrt", rest)
-        if isinstance(pivot, Node) and call.context.strict:
-            pivot.nonzero = True  # by that check, where intervals may not show it; so its column is free
-        factor.append([*row, pivot])
+        return [row[: i + 1] for i, row in enumerate(_constant_factor(call, name, matrix).tolist())]
+    factor, conditions = factor_of_nodes(call.graph, matrix, call.context.strict)
+    for strict, loose, text in conditions:
+        call.require(strict, loose, f"`{name}` of {call.title} must be {text}", name)
     return factor
 
 
-def _correlation_factor(call: Call, size: int) -> Factor:
-    """From a matrix, or from the correlations below its diagonal, row by row."""
-    if np.ndim(call.values["corr"]) == 2:
+def _correlations(call: Call, size: int) -> np.ndarray:
+    """The matrix, from itself or from the correlations below its diagonal, row by row."""
+    if len(shape_of(call.values["corr"])) == 2:
         matrix = call.array("corr", REAL, size, size)
         for entry in np.diag(matrix).tolist():
             is_one = abs(entry - 1) < 1e-8
             call.require(is_one, is_one, f"`corr` of {call.title} must have 1 on its diagonal", "corr")
-        return _cholesky(call, "corr", matrix)
+        return matrix
     if isinstance(call.values["corr"], float | Node):
         call.values["corr"] = np.array([call.values["corr"]])
     below = call.array("corr", REAL, size * (size - 1) // 2)
-    if (known := call.context.factors.get(tuple(below))) is not None:
-        return known
     matrix = np.eye(size).astype(below.dtype)
     matrix[np.tril_indices(size, -1)] = matrix.T[np.tril_indices(size, -1)] = below
-    return _cholesky(call, "corr", matrix)
+    return matrix
+
+
+def _correlation_factor(call: Call, size: int) -> Factor:
+    matrix = _correlations(call, size)
+    known = call.context.factors.get(tuple(matrix[np.tril_indices(size, -1)]))
+    return known or _cholesky(call, "corr", matrix)
 
 
 def _mixed(mean: np.ndarray, factor: Factor, draws: Sequence[Node]) -> list[Value]:
     draws[0].graph.require_room(2 * sum(len(row) - row.count(0.0) - 1 for row in factor))
-    return [centre + _dot(row, draws) for centre, row in zip(mean.tolist(), factor, strict=True)]
+    return [centre + dot(row, draws) for centre, row in zip(mean.tolist(), factor, strict=True)]
 
 
-def normal(call: Call) -> list[Value]:
+def _whole_vector(call: Call, name: str, rule: Rule, size: int) -> Value:
+    value = call.values[name]
+    if isinstance(value, View) and value.shape == (size,):
+        return call.checked(name, rule, value.joined())
+    return call.graph.constant(call.array(name, rule, size))
+
+
+def _whole_factor(call: Call, size: int) -> Node:
+    matrix = call.values["cov"]
+    if isinstance(matrix, View) and matrix.shape == (size, size):
+        factor = plates.cholesky(matrix.plate())
+        holds = plates.take(factor, 0) > 0
+        call.require(holds, holds, f"`cov` of {call.title} must be symmetric and positive definite", "cov")
+        return factor
+    name = "corr" if matrix is None else "cov"
+    matrix = _correlations(call, size) if matrix is None else call.array("cov", REAL, size, size)
+    return call.graph.fixed_plate(_constant_factor(call, name, matrix).ravel())
+
+
+def _whole_normal(call: Call, size: int) -> Result:
+    mean, factor = _whole_vector(call, "mean", REAL, size), _whole_factor(call, size)
+    sd = 1.0 if call.values["sd"] is None else _whole_vector(call, "sd", SCALE, size)
+    draws = call.draw(laws.of_family(FAMILIES["Normal"], (0.0, 1.0)), size)
+    return View.of(call.graph, mean + sd * plates.product(factor, draws, is_factor=True), [size])
+
+
+def normal(call: Call) -> Result | list[Value]:
+    given = [name for name in ("cov", "sd", "corr") if call.values[name] is not None]
+    if len(shape := shape_of(call.values["mean"])) != 1 or not shape[0]:
+        raise call.error("mean", "must be a list of numbers.")
+    if given not in (["cov"], ["sd", "corr"]):
+        raise call.error("cov", "must be given, or else both `sd=` and `corr=`.")
+    (size,), arrays = shape, call.context.arrays
+    is_whole = arrays.can_be_whole(size, [call.values[name] for name in ("mean", *given)])
+    if is_whole and size >= WHOLE_FROM and not (arrays.turns or isinstance(call.values["corr"], View)):
+        return _whole_normal(call, size)
     mean = call.array("mean", REAL, None)
-    size, given = len(mean), [name for name in ("cov", "sd", "corr") if call.values[name] is not None]
     if given == ["cov"]:
         factor = _cholesky(call, "cov", call.array("cov", REAL, size, size))
-    elif given == ["sd", "corr"]:
+    else:
         rows = zip(call.array("sd", SCALE, size).tolist(), _correlation_factor(call, size), strict=True)
         factor = [[sd * entry for entry in row] for sd, row in rows]
-    else:
-        raise call.error("cov", "must be given, or else both `sd=` and `corr=`.")
     return _mixed(mean, factor, [_draw(call, "Normal", 0.0, 1.0) for _ in range(size)])
 
 
@@ -119,12 +126,13 @@ def student(call: Call) -> list[Value]:
 def dirichlet(call: Call) -> list[Value]:
     """Breaks a stick. Each break is drawn as odds, so that a tiny piece and a tiny rest are both exact."""
     alpha = call.array("alpha", POSITIVE, None).tolist()
-    if not 2 <= len(alpha) <= MOST_COLUMNS:
-        raise call.error("alpha", f"must have from 2 to {MOST_COLUMNS:,} entries.")
+    if not 2 <= len(alpha) <= MOST_UNROLLED:
+        raise call.error("alpha", f"must have from 2 to {MOST_UNROLLED:,} entries.")
     rests = [alpha[-1]]
     for entry in alpha[-2:0:-1]:
         rests.append(rests[-1] + entry)
-    pieces, stick = [], 1.0
+    pieces: list[Value] = []
+    stick: Value = 1.0
     for entry in alpha[:-1]:
         odds = _draw(call, "BetaPrime", entry, rests.pop())
         pieces.append(call.graph.apply("portion", stick, odds))
@@ -139,20 +147,20 @@ def lkj(call: Call) -> list[Value]:
     correlations = []
     for _ in range(1, size):
         row: list[Value] = []
-        room = 1.0
+        room: Value = 1.0
         for j, earlier in enumerate(factor):
             shape = eta + (size - 2 - j) / 2
             angle = 0.5 * apply("log", _draw(call, "BetaPrime", shape, shape))
             row.append(room * apply("tanh", angle))
             room = room / apply("cosh", angle)
-            correlations.append(_dot(row, earlier))
+            correlations.append(dot(row, earlier))
         factor.append([*row, room])
     call.context.factors[tuple(correlations)] = factor
     return correlations
 
 
 def ordered(call: Call) -> list[Value]:
-    law, count = call.values["dist"], call.count("k", 1, MOST_COLUMNS)
+    law, count = call.values["dist"], call.count("k", 1, MOST_UNROLLED)
     if law.has_mass:
         raise call.error("dist", "must be continuous: draws that can tie have no order.")
     draws: list[Value] = [-math.inf]
@@ -168,12 +176,12 @@ def normal_mixture(
     apply, factors = call.graph.apply, np.linalg.cholesky(covariances).tolist()
     log_weights: list[Value] = np.log(weights).tolist()
     residuals: list[list[Value]] = [[] for _ in factors]
-    draws = []
+    draws: list[Value] = []
     for j, column in enumerate(means.T.tolist()):
         top = functools.reduce(functools.partial(apply, "max"), log_weights)
         shares = [apply("exp", value - top) for value in log_weights]
         total = sum(shares)
-        centres = [mean + _dot(z, f[j]) for mean, z, f in zip(column, residuals, factors, strict=True)]
+        centres = [mean + dot(z, f[j]) for mean, z, f in zip(column, residuals, factors, strict=True)]
         parts = [
             laws.of_family(FAMILIES["Normal"], (c, f[j][j])) for c, f in zip(centres, factors, strict=True)
         ]

@@ -1,4 +1,4 @@
-"""Which names are free: each draw goes to a name that can be undone to give it, or to a column of its own."""
+"""Which names are free: a draw goes to a name that can be inverted to give it, or else stands alone."""
 
 from __future__ import annotations
 
@@ -10,30 +10,50 @@ from typing import NamedTuple
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.functions.function import Branch
 from priorjit.model.graph import Node, ancestors, is_nonzero, range_of
+from priorjit.model.laws import Law
 
 
-class Undo(NamedTuple):
+class Inversion(NamedTuple):
     """One operation on the way down from a column to its draw."""
 
     node: Node
     position: int
     branch: Branch
 
+    @property
+    def operand(self) -> Node:
+        operand = self.node.operands[self.position]
+        assert isinstance(operand, Node)
+        return operand
 
-class Link(NamedTuple):
+
+class Owner(NamedTuple):
+    """A free column, with the way from it to its draw."""
+
     column: Node
-    path: list[Undo]
+    path: list[Inversion]
     draw: Node
+
+    @property
+    def law(self) -> Law:
+        return self.draw.drawn.law
 
 
 def _others_keep_it_monotone(node: Node, position: int) -> bool:
-    other = node.operands[position - 1]
+    other = node.values_in[position - 1]
     if (node.operation, position) == ("pow", 1):
         return is_nonzero(other) and is_nonzero(other - 1)
     return node.operation not in ("mul", "div", "pow") or is_nonzero(other)
 
 
-def path_down(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | None:
+def _branch(node: Node, position: int) -> Branch | None:
+    if node.operation not in FUNCTIONS:
+        return Branch() if (node.operation, position) == ("factor product", 1) else None
+    branch = FUNCTIONS[node.operation].branch(position, *map(range_of, node.operands))
+    return branch if branch is not None and _others_keep_it_monotone(node, position) else None
+
+
+def path_down(column: Node, draw: Node, inside: Sequence[Node]) -> list[Inversion] | None:
     """`inside` is the column's own operations, operands first."""
     holds = {draw}
     for node in inside:
@@ -42,15 +62,16 @@ def path_down(column: Node, draw: Node, inside: Sequence[Node]) -> list[Undo] | 
     path, node = [], column
     while node is not draw:
         position, *more = [k for k, operand in enumerate(node.operands) if operand in holds]
-        way = None if more else FUNCTIONS[node.operation].branch(position, *map(range_of, node.operands))
-        if way is None or not _others_keep_it_monotone(node, position):
+        operand = node.operands[position]
+        assert isinstance(operand, Node)
+        if more or operand.size != node.size or (branch := _branch(node, position)) is None:
             return None
-        path.append(Undo(node, position, way))
-        node = node.operands[position]
+        path.append(Inversion(node, position, branch))
+        node = operand
     return path
 
 
-class _Owners:
+class _Search:
     """A column is decided once the columns that it mentions are.
 
     One with a single unknown draw takes it if it can. When none can, the one with the fewest is
@@ -58,7 +79,7 @@ class _Owners:
     """
 
     def __init__(self, columns: Sequence[Node]) -> None:
-        self.links: list[Link] = []
+        self.found: list[Owner] = []
         self._columns, self._named = columns, set(columns)
         self._known: set[Node] = set()  # what the free columns so far determine
         self._inside: list[list[Node]] = []
@@ -97,8 +118,8 @@ class _Owners:
             if path is None and priority == 1 == len(left):
                 heapq.heappush(self._queue, (1.5, number))  # a later name may yet take the draw
                 continue
-            self.links += [
-                Link(draw, [], draw) if path is None else Link(column, path, draw) for draw in left
+            self.found += [
+                Owner(draw, [], draw) if path is None else Owner(column, path, draw) for draw in left
             ]
             self._known.update(left, self._inside[number], [column])
             for node in (*left, column):
@@ -107,12 +128,12 @@ class _Owners:
                     self._offer(user)
 
 
-def link_draws(columns: Sequence[Node], draws: Sequence[Node]) -> list[Link]:
-    """A link for every draw, each after those that it needs. A draw that no column takes stands alone."""
-    owners = _Owners(columns)
+def find_owners(columns: Sequence[Node], draws: Sequence[Node]) -> list[Owner]:
+    """An owner for every draw, each after those that it needs. A draw that no column takes stands alone."""
+    search = _Search(columns)
     for number in range(len(columns)):
-        owners.add(number)
-        owners.decide(1)
-    owners.decide(math.inf)
-    linked = {link.draw for link in owners.links}
-    return [Link(draw, [], draw) for draw in draws if draw not in linked] + owners.links
+        search.add(number)
+        search.decide(1)
+    search.decide(math.inf)
+    owned = {owner.draw for owner in search.found}
+    return [Owner(draw, [], draw) for draw in draws if draw not in owned] + search.found

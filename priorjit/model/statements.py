@@ -1,279 +1,304 @@
-"""Statements in any order, to the values of their names. Plates are unrolled; the schedule rolls them up."""
+"""Statements in any order, to their values. A loop is evaluated once for all its turns, where that can be."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.data.formats import named_columns
-from priorjit.data.tables import ArrayTable
-from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
+from priorjit.language.errors import MOST_COLUMNS, MOST_UNROLLED, PriorError, nearest
 from priorjit.language.syntax import Tree
+from priorjit.model.arrays import (
+    as_array,
+    as_listed,
+    as_view,
+    concatenated,
+    is_fixed,
+    rearranged,
+    require_few,
+)
 from priorjit.model.calls import Context
-from priorjit.model.expressions import Evaluator, Missing, Scope, as_array
-from priorjit.model.graph import Node, Value
+from priorjit.model.definitions import Definitions, Part, Run, targets_of
+from priorjit.model.expressions import Evaluator, Missing
+from priorjit.model.given import GivenData
+from priorjit.model.graph import Node, Stage, Uneven, Value, ancestors
+from priorjit.model.indexing import Index, whole_number, whole_numbers
+from priorjit.model.loops import Scope, turns_of
+from priorjit.model.plates import take
 from priorjit.model.targets import empirical_call, names_of_hidden
+from priorjit.model.views import (
+    MOST_SOURCES,
+    Array,
+    Result,
+    View,
+    holds_objects,
+    items_of,
+    shape_of,
+    unrolled,
+)
 
-Element = tuple[str, tuple[int, ...]]
 _BUILT_IN = {"pi": math.pi, "inf": math.inf}
-
-
-class Named(NamedTuple):
-    """The value of a name, or of one element of a plate."""
-
-    element: Element
-    value: Value
-    statement: Tree
-
-
-def label(element: Element) -> str:
-    name, index = element
-    return f"{name}[{','.join(map(str, index))}]" if index else name
-
-
-class _Turn:
-    """A statement at one turn of its loops."""
-
-    def __init__(self, statement: Tree, scope: Scope, elements: list[Element]) -> None:
-        self.statement, self.scope, self.elements = statement, scope, elements
-
-
-def _targets(statement: Tree) -> Sequence[Tree]:
-    if statement.kind == "hidden":
-        return [Tree("target", statement.value, (), statement.span)]
-    return statement.children[0].children
+# A statement's number, to work out its loops; or one turn to evaluate, or None for all at once.
+Task = int | tuple[Run, int | None]
 
 
 class Statements:
-    """A task is a statement's number (to unroll its loops) or a turn (to evaluate it)."""
-
-    def __init__(self, statements: Sequence[Tree], data: Mapping[str, Any], context: Context) -> None:
-        self._statements, self._data, self._graph = statements, data, context.graph
-        self._context, self._evaluator = context, Evaluator(context, self._look_up)
-        context.table = self._table
-        self._defining: dict[str, list[int]] = {}
-        self._turns: dict[int, list[_Turn]] = {}
-        self._plates: dict[str, dict[tuple[int, ...], _Turn]] = {}
-        self._unrolled: set[str] = set()
-        self._values: dict[Element, Value] = {}
-        self._arrays: dict[str, np.ndarray] = {}
+    def __init__(
+        self,
+        statements: Sequence[Tree],
+        data: Mapping[str, object],
+        context: Context,
+        unroll: Collection[int],
+    ) -> None:
+        self._statements, self._data, self._unroll = statements, data, unroll
+        self._context, self._arrays, self._graph = context, context.arrays, context.arrays.graph
+        self._evaluator, self.given = Evaluator(context, self._look_up), GivenData(data)
+        context.table = lambda tree: self.given.table(tree.value)
+        self._defining: dict[str, list[tuple[int, int]]] = {}  # the statements' numbers, and which target
+        self._runs: dict[int, Run] = {}
+        self._definitions: dict[str, Definitions] = {}
+        self._whole_arrays: dict[str, Array] = {}
         self._columns: set[Node] = set()
-        self.used_data: dict[str, Value] = {}
+        self._width = 0
         for number, statement in enumerate(statements):
-            for target in _targets(statement) if statement.kind != "requirement" else ():
+            for position, target in enumerate(targets_of(statement)):
                 if target.value in _BUILT_IN and target.span.line:
                     raise PriorError(f"`{target.value}` is built in, and cannot be defined.", target.span)
                 if target.value in data:
                     raise PriorError(
                         f"`{target.value}` is defined twice: here, and in the data.", target.span
                     )
-                self._defining.setdefault(target.value, []).append(number)
+                self._defining.setdefault(target.value, []).append((number, position))
 
-    def named(self) -> list[Named]:
-        """Every definition's values, in the order of declaration."""
-        found = []
-        for number, statement in enumerate(self._statements):
-            if statement.kind != "requirement":
-                self._finish([number])
-                self._finish(self._turns[number][::-1])
-            for turn in self._turns[number] if statement.kind == "definition" else ():
-                found += [Named(element, self._values[element], statement) for element in turn.elements]
-        return [part for one in found for part in self._with_periods(one)] if self._context.circles else found
+    def evaluated(self) -> Iterator[Run]:
+        """Every statement with its values: the definitions in order, and then the rest."""
+        has_targets = [bool(targets_of(statement)) for statement in self._statements]
+        for number in sorted(range(len(has_targets)), key=lambda number: not has_targets[number]):
+            self._finish([number])
+            run = self._runs[number]
+            for name in (target.value for target in targets_of(run.statement)):
+                if self._defining[name][-1][0] == number and self._single(name) is None:
+                    self._definitions_of(name)  # which finds an element that is defined twice
+            self._finish([(run, None)])
+            if not run.is_whole:
+                self._finish([(run, turn) for turn in reversed(range(run.turns.count))])
+            yield run
 
-    def _with_periods(self, named: Named) -> Iterator[Named]:
-        """Element by element, with the annotation on those that their distribution makes periodic."""
-        (name, index), value, statement = named
-        items = list(np.ndenumerate(np.array(value, object))) if np.asarray(value).dtype == object else []
-        are_periodic = [
-            isinstance(item, Node) and item.draw and item.draw.law in self._context.circles
-            for _, item in items
-        ]
-        if not any(are_periodic):
-            yield named
-            return
-        noted = statement._replace(value=(*statement.value, ("periodic", None)))
-        for (position, item), is_periodic in zip(items, are_periodic, strict=True):
-            yield Named((name, index + position), item, noted if is_periodic else statement)
-
-    def requirements(self) -> list[tuple[Value, Tree]]:
-        found = []
-        for statement in self._statements:
-            for scope in (
-                self._evaluator.scopes(statement.children[1:], {}) if statement.kind == "requirement" else ()
-            ):
-                value = self._evaluator.value(statement.children[0], scope)
-                found += [(item, statement) for item in np.array(value, object).ravel().tolist()]
-        return found
-
-    def _finish(self, pending: list[Any]) -> None:
+    def _finish(self, pending: list[Task]) -> None:
         """Depth first with a stack of our own, since a recurrence may be deeper than Python's."""
-        started: dict[Any, None] = {}
+        started: dict[Task, None] = {}
         while pending:
             task = pending[-1]
+            number = task if isinstance(task, int) else task[0].number
+            self._graph.statement, self._arrays.keeps_whole = number, number not in self._unroll
             try:
-                if isinstance(task, int) and task not in self._turns:
-                    self._unroll(task)
-                elif isinstance(task, _Turn) and task.elements[0] not in self._values:
-                    self._evaluate(task)
-            except Missing as missing:
-                started[task] = None
-                if repeated := [need for need in missing.args if need in started]:
-                    raise self._cycle(
-                        list(itertools.dropwhile(lambda t: t != repeated[0], started))
-                    ) from None  # noqa: B023
-                self._graph.spend(len(missing.args))
-                pending += reversed(missing.args)
+                try:
+                    self._work(task)
+                except Missing as missing:
+                    started[task] = None
+                    if repeated := [need for need in missing.args if need in started]:
+                        self._break(list(itertools.dropwhile(lambda t: t != repeated[0], started)))  # noqa: B023
+                        started.clear()
+                    else:
+                        self._graph.spend(len(missing.args))
+                        pending += reversed(missing.args)
+                else:
+                    started.pop(pending.pop(), None)
             except PriorError as error:
-                error.span = error.span or self._statement(task).span
+                error.span = error.span or self._statements[number].span
                 raise
-            else:
-                started.pop(pending.pop(), None)
 
-    def _statement(self, task: int | _Turn) -> Tree:
-        return self._statements[task] if isinstance(task, int) else task.statement
+    def _work(self, task: Task) -> None:
+        if isinstance(task, int):
+            if task not in self._runs:
+                self._runs[task] = self._run(task)
+            return
+        run, turn = task
+        if turn in run.values or (turn is None and not run.is_whole):
+            return
+        if turn is not None:
+            run.values[turn] = self._evaluate(run, turn, run.turns.scope(turn))
+        elif (values := run.turns.at_once(lambda scope: self._evaluate(run, 0, scope))) is not None:
+            run.values[None] = values
+        else:
+            self._give_up(run)
 
-    def _cycle(self, tasks: list[Any]) -> PriorError:
-        statements = [self._statement(task) for task in tasks]
+    def _give_up(self, run: Run) -> None:
+        require_few(run.turns.count)
+        self._graph.spend(run.turns.count)
+        run.is_whole = False
+
+    def _break(self, cycle: Sequence[Task]) -> None:
+        """Plates that need each other are a recurrence. Turns that do are a mistake."""
+        if plates := [task[0] for task in cycle if not isinstance(task, int) and task[1] is None]:
+            for run in plates:
+                self._give_up(run)
+            return
         names = [
-            _targets(statement)[0].value if isinstance(task, int) else label(task.elements[0])
-            for task, statement in zip(tasks, statements, strict=True)
+            targets_of(self._statements[task])[0].value
+            if isinstance(task, int)
+            else task[0].label(0, task[1] or 0)
+            for task in cycle
         ]
+        first = self._statements[cycle[0]] if isinstance(cycle[0], int) else cycle[0][0].statement
         path = " -> ".join([*names[:8], *["..."] * (len(names) > 8), names[0]])
-        return PriorError(f"`{names[0]}` depends on itself, in the cycle {path}.", statements[0].span)
+        raise PriorError(f"`{names[0]}` depends on itself, in the cycle {path}.", first.span) from None
 
-    def _unroll(self, number: int) -> None:
-        statement, evaluator, turns = self._statements[number], self._evaluator, []
-        targets = _targets(statement)
-        for scope in evaluator.scopes(statement.children[2:], {}):
-            indices = [
-                [evaluator.whole(evaluator.value(t, scope), t, "an index") for t in x.children]
-                for x in targets
-            ]
-            turns.append(
-                _Turn(statement, scope, [(x.value, tuple(i)) for x, i in zip(targets, indices, strict=True)])
-            )
-        for turn in turns:
-            for target, (name, index) in zip(targets, turn.elements, strict=True):
-                plate = self._plates.setdefault(name, {})
-                if index in plate or (plate and len(next(iter(plate))) != len(index)):
-                    first = (plate.get(index) or next(iter(plate.values()))).statement
-                    hint = (
-                        f"it is also defined on line {first.span.line}." if first is not statement else None
-                    )
-                    hint = hint or (
-                        f"give it an index, as in {name}[i]." if turn.scope and not index else None
-                    )
-                    raise PriorError(f"`{label((name, index))}` is defined twice.", target.span, hint)
-                if min(index, default=0) < 0:
-                    raise PriorError(f"`{label((name, index))}` has a negative index.", target.span)
-                plate[index] = turn
-        self._turns[number] = turns
+    def _run(self, number: int) -> Run:
+        statement, evaluate = self._statements[number], self._evaluator.value
+        loops = statement.children[2 if statement.kind == "definition" else 1 :]
+        turns = turns_of(self._arrays, evaluate, loops, {})
+        indices = []
+        for target in targets_of(statement):
+            axes = [turns.whole_numbers(evaluate, index, "an index") for index in target.children]
+            indices.append(np.stack(axes, axis=1) if axes else np.zeros((turns.count, 0), np.int64))
+        return Run(number, statement, turns, indices, is_whole=bool(loops))
 
     @cached_property
     def _names_of_hidden(self) -> dict[str, list[str]]:
         return names_of_hidden(self._statements)
 
-    def _evaluate(self, turn: _Turn) -> None:
-        statement, count = turn.statement, len(turn.elements)
+    def _evaluate(self, run: Run, turn: int, scope: Scope) -> list[Result]:
+        statement, targets = run.statement, targets_of(run.statement)
         expression = statement.children[statement.kind == "definition"]
-        if call := empirical_call(expression):
-            names = [element[0] if turn.scope else label(element) for element in turn.elements]
+        if targets and (call := empirical_call(expression)):
+            names = [target.value if scope else run.label(k, turn) for k, target in enumerate(targets)]
             is_hidden = statement.kind == "hidden"
             self._context.targets[id(call)] = self._names_of_hidden.get(names[0], []) if is_hidden else names
-        values = [self._evaluator.value(expression, turn.scope)]
-        if count > 1:
-            size = len(values[0]) if isinstance(values[0], np.ndarray) else 1
-            if size != count:
-                raise PriorError(f"there are {count} names here, but {size} value(s).", statement.span)
-            values = values[0].tolist() if values[0].ndim == 1 else list(values[0])
-        for element, value in zip(turn.elements, values, strict=True):
-            self._values[element] = self._own(value, statement) if statement.kind == "definition" else value
+        values = [self._evaluator.value(expression, scope)]
+        if len(targets) > 1:
+            count = (*shape_of(values[0]), 1)[0]
+            if count != len(targets):
+                raise PriorError(
+                    f"there are {len(targets)} names here, but {count} value(s).", statement.span
+                )
+            values = [rearranged(as_listed(values[0]), lambda a, k=k: a[k]) for k in range(count)]  # type: ignore[misc]
+        return [self._as_columns(value) for value in values] if statement.kind == "definition" else values
 
-    def _own(self, value: Value, statement: Tree) -> Value:
-        """The value, with a copy of any node that is already another name's column."""
-        if isinstance(value, np.ndarray) and value.dtype == object:
-            return as_array([self._own(item, statement) for item in value.flat], statement).reshape(
-                value.shape
+    def _as_column(self, value: Value) -> Value:
+        """A node that is no other name's column, with an element for each turn."""
+        if not isinstance(value, Node):
+            return value
+        if value.partly_fixed:
+            raise Uneven(
+                [node for node in ancestors([value], lambda n: not n.partly_fixed) if node.partly_fixed]
             )
-        if isinstance(value, Node):
-            value = self._graph.copy(value) if value in self._columns else value
-            self._columns.add(value)
-            if len(self._columns) > MOST_COLUMNS:
-                raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.", statement.span)
+        turns = self._arrays.turns
+        if value.stage is not Stage.ROW:
+            return value
+        if value in self._columns or (turns and not value.size):
+            value = self._graph.elementwise("copy", [value], turns)
+        self._columns.add(value)
+        self._width += value.size or 1
+        if self._width > MOST_COLUMNS:
+            raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.")
+        if len(self._columns) > MOST_UNROLLED:
+            raise PriorError(f"a prior is limited to {MOST_UNROLLED:,} columns that are not in whole plates.")
         return value
 
-    def _table(self, tree: Tree) -> ArrayTable | None:
-        """A pickle holds a table's columns under a key that is no name, beside any use of it as an array."""
-        key = f"{tree.value} by column"
-        if key not in self.used_data:
-            columns = self._data[key] if key in self._data else named_columns(self._data.get(tree.value))
-            if columns is None:
-                return None
-            self.used_data[key] = columns
-        names, columns = zip(*self.used_data[key], strict=True)
-        return ArrayTable(f"`{tree.value}`", list(names), columns)
+    def _as_columns(self, value: Result) -> Result:
+        arrays = self._arrays
+        if isinstance(value, View) and not arrays.turns and arrays.can_be_whole(value.size, [value]):
+            plate = value.plate()
+            if not plate.partly_fixed or len(value.sources) == 1:
+                return View.of(self._graph, self._as_column(plate), value.shape)
+        value = unrolled(value)
+        if not isinstance(value, np.ndarray):
+            return self._as_column(value)
+        if not holds_objects(value):
+            return value
+        return as_array([self._as_column(item) for item in value.flat]).reshape(value.shape)
 
-    def _datum(self, tree: Tree) -> Value:
-        name = tree.value
-        if name not in self.used_data:
-            try:
-                array = np.asarray(self._data[name])
-                if array.dtype.names:
-                    array = np.stack([array[field] for field in array.dtype.names], axis=-1)
-                array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
-            except (TypeError, ValueError):
-                raise PriorError(
-                    f"the data `{name}` must be a number or an array of numbers.", tree.span
-                ) from None
-            if np.ma.is_masked(self._data[name]):
-                raise PriorError(
-                    f"the data `{name}` has masked entries.", tree.span, "pass its .compressed()."
-                )
-            if not array.ndim and np.isnan(array):
-                raise PriorError(f"the data `{name}` is NaN.", tree.span)
-            self.used_data[name] = array if array.ndim else float(array)
-        return self.used_data[name]
+    def _single(self, name: str) -> Part | None:
+        """The one definition of a name that has no index, as most have."""
+        (number, target), *others = self._defining[name]
+        run = self._runs[number]
+        return None if others or run.turns.indices or run.indices[target].size else Part(run, target)
 
-    def _look_up(self, tree: Tree, indices: list[Value]) -> tuple[Value, list[Value]]:
-        name = tree.value
+    def _definitions_of(self, name: str) -> Definitions:
+        if name not in self._definitions:
+            parts = [Part(self._runs[number], target) for number, target in self._defining[name]]
+            self._definitions[name] = Definitions(name, parts)
+        return self._definitions[name]
+
+    def _look_up(self, tree: Tree, indices: Sequence[Index]) -> tuple[Result, Sequence[Index]]:
+        try:
+            return self._named(tree.value, indices)
+        except PriorError as error:
+            error.span = error.span or tree.span
+            raise
+
+    def _named(self, name: str, indices: Sequence[Index]) -> tuple[Result, Sequence[Index]]:
         if name not in self._defining:
             if name in self._data or name in _BUILT_IN:
-                return self._datum(tree) if name in self._data else _BUILT_IN[name], indices
+                return self.given.numbers(name) if name in self._data else _BUILT_IN[name], indices
             hint = (
                 nearest(name, [*self._defining, *map(str, self._data)]) or "define it, or pass it in data=."
             )
-            raise PriorError(f"`{name}` is not defined.", tree.span, hint)
-        if name not in self._unrolled:
-            if waiting := [number for number in self._defining[name] if number not in self._turns]:
+            raise PriorError(f"`{name}` is not defined.", hint=hint)
+        if name not in self._definitions:
+            if waiting := [number for number, _ in self._defining[name] if number not in self._runs]:
                 raise Missing(*waiting)
-            self._unrolled.add(name)
-        plate = self._plates.get(name, {})
-        rank = len(next(iter(plate), (0,)))
-        if len(indices) < rank or any(isinstance(index, Node) for index in indices[:rank]):
-            return self._array(tree, plate), indices
-        element = name, tuple([self._evaluator.whole(index, tree, "an index") for index in indices[:rank]])
-        if element[1] not in plate:
-            raise PriorError(f"`{label(element)}` is not defined.", tree.span, "check the range of its loop.")
-        if element not in self._values:
-            raise Missing(plate[element[1]])
-        return self._values[element], indices[rank:]
+            if single := self._single(name):
+                return self._at_turn(single, 0), indices
+        definitions = self._definitions_of(name)
+        own, rest = indices[: definitions.rank], indices[definitions.rank :]
+        if len(own) < definitions.rank or not all(not isinstance(k, slice) and is_fixed(k) for k in own):
+            return self._whole_array(definitions), indices
+        if not any(isinstance(index, Node) for index in own):
+            element = definitions.element([whole_number(index, "an index") for index in own])
+            return self._at_turn(*definitions.place(element)), rest
+        by_turn = np.stack(np.broadcast_arrays(*(whole_numbers(index, "an index") for index in own)), axis=1)
+        return self._arrays.by_turn(self._gathered(definitions, definitions.elements(by_turn), True)), rest
 
-    def _array(self, tree: Tree, plate: dict[tuple[int, ...], _Turn]) -> np.ndarray:
-        name = tree.value
-        if name not in self._arrays:
-            if waiting := [turn for index, turn in plate.items() if (name, index) not in self._values]:
-                raise Missing(*waiting)
-            shape = [max(axis) + 1 for axis in zip(*plate, strict=True)] or [0]
-            if math.prod(shape) != len(plate):
+    def _at_turn(self, part: Part, turn: int) -> Result:
+        run, target = part
+        if (key := None if run.is_whole else turn) not in run.values:
+            raise Missing((run, key))
+        value = run.values[key][target]
+        if not run.is_whole:
+            return value
+        picked = [take(item, turn) for item in items_of(value)]
+        return as_array(picked).reshape(shape_of(value)) if shape_of(value) else picked[0]
+
+    def _gathered(self, definitions: Definitions, elements: np.ndarray, must_be_whole: bool = False) -> Array:
+        """The array of these elements' values."""
+        numbers = definitions.starts.searchsorted(elements, "right") - 1
+        is_whole = np.array([part.run.is_whole for part in definitions.parts], bool)[numbers]
+        # A whole part counts as one, at its first element.
+        firsts, inverse = np.unique(
+            np.where(is_whole, definitions.starts[numbers], elements), return_inverse=True
+        )
+        places = [definitions.place(first) for first in firsts.tolist()]
+        tasks = [(run, None if run.is_whole else turn) for (run, _), turn in places]
+        if waiting := [(run, key) for run, key in tasks if key not in run.values]:
+            if must_be_whole and len(places) > MOST_SOURCES and any(run.turns.indices for run, _ in waiting):
+                raise Uneven
+            raise Missing(*waiting)
+        values = [run.values[key][part.target] for (run, key), (part, _) in zip(tasks, places, strict=True)]
+        if not is_whole.any():
+            return as_listed(rearranged(self._arrays.stacked(values), lambda a: a[inverse]))
+        if len({shape_of(value) for value in values}) > 1:
+            raise PriorError("the rows of this list differ in length.")
+        counts = [run.turns.count if key is None else 1 for run, key in tasks]
+        pieces = [
+            as_view(self._graph, self._arrays.of_turns(v, n)) for v, n in zip(values, counts, strict=True)
+        ]
+        rows = np.cumsum([0, *counts])[inverse] + elements - firsts[inverse]
+        return as_listed(rearranged(concatenated(self._graph, pieces), lambda a: a[rows]))
+
+    def _whole_array(self, definitions: Definitions) -> Array:
+        name = definitions.name
+        if name not in self._whole_arrays:
+            if not definitions.is_array:
                 hint = f"pick its elements, as in sum({name}[i] for i in range(1, 5))."
                 raise PriorError(
-                    f"`{name}` is not a whole array: its indices do not run from 0 on.", tree.span, hint
+                    f"`{name}` is not a whole array: its indices do not run from 0 on.", hint=hint
                 )
-            array = as_array([self._values[name, index] for index in sorted(plate)], tree)
-            self._arrays[name] = array.reshape(*shape, *array.shape[1:])
-        return self._arrays[name]
+            listed = self._gathered(definitions, definitions.in_order)
+            shape = *definitions.shape, *listed.shape[1:]
+            self._whole_arrays[name] = as_listed(rearranged(listed, lambda a: a.reshape(shape)))
+        return self._whole_arrays[name]

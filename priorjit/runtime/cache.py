@@ -104,7 +104,7 @@ def _write(file: Path, source: str) -> None:
 
 
 class GeneratedModule:
-    """A generated module. Its `SIGNATURES` gives the argument types of each kernel."""
+    """A generated module. Each of its kernels is made by `entry_point`."""
 
     def __init__(self, name: str, generate: Callable[[], str]) -> None:
         folder = _private_folder(name)
@@ -131,9 +131,7 @@ class GeneratedModule:
             )
         with global_compiler_lock:
             if not dispatcher.signatures:
-                self._compile(
-                    dispatcher, getattr(dispatcher, "signature", None) or self.namespace.SIGNATURES[name]
-                )
+                self._compile(dispatcher, dispatcher.signature)
                 dispatcher.disable_compile()
         return dispatcher
 

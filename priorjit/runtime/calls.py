@@ -9,46 +9,15 @@ from typing import Any
 import numpy as np
 from numpy import ascontiguousarray, empty, ndarray
 
-from priorjit.codegen.jobs import BAD_INPUT, NO_GRADIENT
+from priorjit.kernel.jobs import BAD_INPUT, NO_GRADIENT
+from priorjit.runtime.binding import Binding
+from priorjit.runtime.inputs import checked_rows
 from priorjit.runtime.program import Program
 from priorjit.runtime.threads import PARALLEL_FROM
 
 _FLOAT = np.dtype(float)
 _CONVERTED_AT_ONCE = 2**18  # values
 _LETTERS = {"from_cube": "u", "from_normal": "z", "columns": "x"}
-
-
-def _numbers(name: str, value: Any, widths: Sequence[int]) -> ndarray:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"`{name}` must be an array, but its rows differ in length.") from None
-    if array.dtype.kind not in "fiub" or np.ma.is_masked(value):
-        raise ValueError(f"`{name}` must hold real numbers, with none masked, but its type is {array.dtype}.")
-    if array.ndim not in (1, 2) or array.shape[-1] not in widths:
-        shapes = " or ".join(f"({width},) or (n, {width})" for width in dict.fromkeys(widths))
-        raise ValueError(f"`{name}` must have the shape {shapes}, but it has {array.shape}.")
-    return array
-
-
-def _labels(table: Any) -> set[Any]:
-    is_series = hasattr(table, "iloc") and table.ndim == 1
-    return set(table.index if is_series else getattr(table, "columns", ()))
-
-
-def _by_name(name: str, table: Any, wanted: Sequence[str]) -> Any:
-    """A table's names outrank their order."""
-    if (labels := _labels(table)).isdisjoint(wanted):
-        return table
-    if missing := [column for column in wanted if column not in labels]:
-        raise ValueError(f"`{name}` has some of the prior's columns by name, but not `{missing[0]}`.")
-    return table[list(wanted)].tolist() if getattr(table, "ndim", 2) == 1 else table[list(wanted)]
-
-
-def checked_rows(name: str, given: Any, free: Sequence[str], columns: Sequence[str]) -> ndarray:
-    """A point or a batch that holds the free columns, or else all of `columns`."""
-    wanted = columns if (labels := _labels(given)) and labels.issuperset(columns) else free
-    return _numbers(name, _by_name(name, given, wanted), [len(free), len(columns)])
 
 
 def _checked_out(out: Any, shape: tuple[int, ...], arrays: Sequence[ndarray]) -> ndarray:
@@ -71,28 +40,42 @@ def _is_plain(array: ndarray) -> bool:
 class Caller:
     """The checked way to run a program on anything that a user passes."""
 
-    def __init__(self, program: Program, free: Sequence[str], names: Sequence[str]) -> None:
-        self.program, self.job, self._free, self._names = program, program.job, free, names
-        self._letter = _LETTERS[self.job.reads]
-        width = program.inputs if self.job.has_reverse else program.outputs
-        self.row_shape = () if self.job.gives == "density" else (width,)
+    def __init__(self, program: Program) -> None:
+        self.program, self._executable = program, program.executable
+        self.job = job = program.job
+        width = self._executable.inputs if job.gives in ("gradient", "pullback") else self._executable.outputs
+        self.row_shape = () if job.gives == "density" else (width,)
 
-    def _arrays(self, given: Any, weights: Any) -> list[ndarray]:
-        program = self.program
-        columns = self._names if self.job.reads == "columns" else self._free
-        arrays = [checked_rows(self._letter, given, self._free, columns)]
+    def _arrays(self, given: object, weights: object, binding: Binding | None) -> list[ndarray]:
+        free, full, letter = self._executable.input_row, self._executable.model.row, _LETTERS[self.job.reads]
+        arrays = [points := checked_rows(letter, given, free, full if self.job.reads == "columns" else free)]
         if self.job.gives == "pullback":
-            gradient, shape = (
-                _numbers("g", _by_name("g", weights, self._names), [program.outputs]),
-                (*arrays[0].shape[:-1], program.outputs),
+            shape = *points.shape[:-1], self._executable.outputs
+            gradient = (
+                checked_rows("g", weights, full, full) if full.width == shape[-1] else np.asarray(weights)
             )
             if gradient.shape not in (shape, shape[-1:]):
                 raise ValueError(f"`g` must have the shape {shape}, but it has {gradient.shape}.")
             arrays.append(gradient if gradient.shape == shape else np.broadcast_to(gradient, shape))
+        if binding and binding.rows is not None:
+            if points.shape[:-1] != binding.rows.shape[:1]:
+                found = f"has {len(points)}" if points.ndim == 2 else "is one point"
+                raise ValueError(
+                    f"`{binding.names[0]}` has {len(binding.rows)} rows, but `{letter}` {found}."
+                )
+            arrays.append(binding.rows)
         return arrays
 
-    def __call__(self, given: Any, weights: Any = None, out: Any = None, strict: bool = True) -> Any:
-        arrays = self._arrays(given, weights)
+    def __call__(
+        self,
+        given: object,
+        weights: object = None,
+        out: ndarray | None = None,
+        strict: bool = True,
+        binding: Binding | None = None,
+    ) -> Any:
+        """An array, or a float for the density of a point."""
+        arrays = self._arrays(given, weights, binding)
         shape = arrays[0].shape[:-1] + self.row_shape
         out = empty(shape) if out is None else _checked_out(out, shape, arrays)
         status = self._rows(arrays, out) if arrays[0].ndim == 2 else self._point(arrays, out)
@@ -112,7 +95,7 @@ class Caller:
         program, status = self.program, 0
         if all(map(_is_plain, [*arrays, out])):
             return program.run_rows(*arrays, out)
-        size = max(8, _CONVERTED_AT_ONCE // max(program.columns, 1))
+        size = max(8, _CONVERTED_AT_ONCE // max(program.columns, program.outputs, 1))
         for start in range(0, len(out), size):
             rows = slice(start, start + size)
             result = out[rows] if _is_plain(out) else empty(out[rows].shape)
@@ -132,19 +115,30 @@ class Caller:
                 raise self._fault(status, rows[0][row], results[row], place)
 
     def _fault(self, status: int, point: ndarray, result: ndarray, place: str) -> ValueError:
+        model, free = self._executable.model, self._executable.input_row
         if status == NO_GRADIENT:
-            name = self._free[int(np.argmax(np.isnan(result)))]
+            k = int(np.argmax(np.isnan(result)))
+            by_hyper = self.job.gives == "hyper_gradient"
+            name = [h.name for h in model.hypers for _ in h.nodes][k] if by_hyper else free.name_at(k)
             return ValueError(
                 f"there is no derivative by `{name}`{place}: a formula has a cusp, pole or jump there."
             )
         if status != BAD_INPUT:
-            cell = self.program.step_at(status)[1].cell
-            return ValueError(f"for `{cell.name}`{place}: {cell.problem}.")
+            step, element = self._executable.step_at(status)
+            host = model.hosts.get(step.cell.node) if step.cell.node else None
+            name = (
+                "factor"
+                if host is None
+                else host.label(element)
+                if step.cell.size == host.node.size
+                else host.title
+            )
+            return ValueError(f"for `{name}`{place}: {step.cell.problem}.")
         in_cube = self.job.reads == "from_cube"
         k = int(np.argmin((point >= 0) & (point <= 1) if in_cube else point == point))
-        wanted = "from 0 to 1" if in_cube else "a number"
+        letter, wanted = _LETTERS[self.job.reads], "from 0 to 1" if in_cube else "a number"
         return ValueError(
-            f"`{self._letter}` must be {wanted}, but for `{self._free[k]}`{place} it is {point[k]}."
+            f"`{letter}` must be {wanted}, but for `{free.name_at(k)}`{place} it is {point[k]}."
         )
 
     @cached_property
@@ -153,7 +147,7 @@ class Caller:
 
         A sampler's call on one row takes under a microsecond, so each line here shows in its time.
         """
-        checked, program, table = self, self.program, self.program.table
+        checked, program, table, run_rows = self, self._executable, self.program.table, self.program.run_rows
         few = PARALLEL_FROM // max(program.work, 1)
         width, has_density = self.row_shape[0] if self.row_shape else 0, self.job.has_density
 
@@ -171,7 +165,7 @@ class Caller:
                             return result
                     elif given.flags.c_contiguous and given.shape[1] == program.inputs:
                         result = empty((len(given), width))
-                        if not program.run_rows(given, result):
+                        if not run_rows(given, result):
                             return result
                 except (TypeError, IndexError):
                     pass

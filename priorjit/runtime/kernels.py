@@ -10,7 +10,7 @@ import numpy as np
 from numba import carray, types
 from numba.extending import overload
 
-from priorjit.codegen.jobs import WRONG_SHAPE
+from priorjit.kernel.jobs import WRONG_SHAPE
 from priorjit.runtime.compiled import JOBS
 from priorjit.runtime.program import Program
 from priorjit.simd.addresses import address_of
@@ -131,8 +131,8 @@ class Kernels:
     leaves `out` alone if a shape is wrong. A `_batch` takes rows, and runs on the calling thread.
     """
 
-    def __init__(self, compiled: Any, refuse_constraints: Any) -> None:
-        self._prior: Prior = refuse_constraints.__self__
+    def __init__(self, prior: Prior) -> None:
+        self._prior = prior
 
     transform = _kernel("transform", "point", call_mapping)
     transform_batch = _kernel("transform", "batch", call_mapping)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from priorjit.codegen.parallel import sharing_source
 from priorjit.codegen.source import source
 from priorjit.kernel.mixture.jobs import BLOCK, JOBS
+from priorjit.kernel.parallel import sharing
 from priorjit.runtime.cache import GeneratedModule, load_module
 from priorjit.runtime.fixed_kernels import Kernel, compiled
 from priorjit.runtime.threads import Balancer, on_threads
@@ -31,12 +31,11 @@ _SIGNATURES = {
     "draws": (POINT, POINT, VECTOR, VECTOR, MATRIX, VECTOR),
     "sweep_knots": (VECTOR, MATRIX, types.intp, types.float64, VECTOR, VECTOR, *[MATRIX] * 4),
 }
-_PARALLEL = sharing_source(
-    arrays="x, s, extra, table, out, sums",
-    types="POINT, POINT, POINT, POINT, float64[:, ::1], float64[:, ::1]",
+_PARALLEL = sharing(
+    {**dict.fromkeys(["x", "s", "extra", "table"], "POINT"), "out": "MATRIX", "sums": "MATRIX"},
     count="len(sums)",
     step=1,
-    arguments="x, s, extra, table, out, sums, first, last",
+    arguments=["x", "s", "extra", "table", "out", "sums", "first", "last"],
 )
 
 

@@ -1,139 +1,151 @@
-"""One job of one prior: its kernels, and the table of numbers that drives them."""
+"""One job of one prior: its kernels, and the numbers that drive them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import bisect
+from collections.abc import Callable
 from functools import cached_property
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from priorjit.codegen.jobs import HEADER, HEADER_SIZE, Job
-from priorjit.codegen.parallel import parallel_source
-from priorjit.codegen.schedule import Step, runs, schedule, wiring
-from priorjit.model.cells import Plan
-from priorjit.model.laws import Table
+from priorjit.codegen.source import source
+from priorjit.kernel import operations as op
+from priorjit.kernel.cells import Plan
+from priorjit.kernel.jobs import LOG_CONSTANT, Job
+from priorjit.kernel.parallel import parallel_module
+from priorjit.kernel.schedule import schedule
+from priorjit.kernel.steps import Step
+from priorjit.kernel.structure import Layout
+from priorjit.model.columns import Row
+from priorjit.model.model import Model
 from priorjit.runtime.cache import load_module
-from priorjit.runtime.tabulation import packed
+from priorjit.runtime.table import TableBuilder, aligned_copy
 from priorjit.runtime.threads import LONG, Balancer, on_threads
-from priorjit.simd.records import RECORD
+from priorjit.simd.plates import ELEMENTS
 
 _SLICE_TIME, _LEAST_SLICE = 0.2, 64  # seconds, and rows
+_WIDE = 256  # slots; eight such rows no longer fit in the nearest cache
+_PRODUCTS_PER_STEP = 8
+Kernel = Any  # a Numba dispatcher
 
 
-def _as_floats(integers: Any) -> np.ndarray:
-    return np.ascontiguousarray(integers, np.int64).view(float)
+def _work(step: Step, layout: Layout) -> int:
+    """Roughly, in plain steps."""
+    if isinstance(step.form.operation, op.Moving):
+        return 0
+    sizes = [cell.size or 1 for cell in (step.cell, *step.parents) if cell.size]
+    if isinstance(step.form.operation, op.ConstantProduct):
+        return sizes[0] * sizes[1] // _PRODUCTS_PER_STEP
+    return layout.cost * max(sizes, default=1)
 
 
-def _zeros_on_a_cache_line(size: int) -> np.ndarray:
-    room = np.zeros(size + RECORD)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + size]
+class Executable:
+    """All of a program that does not depend on the values of its hyper-parameters."""
 
-
-class Program:
-    """The table holds a header, the steps' records, the free columns, the runs, and lookups."""
-
-    def __init__(
-        self, job: Job, plan: Plan, free: Sequence[int], columns: int, log_constant: float, has_loops: bool
-    ) -> None:
-        self.job, self.schedule = job, schedule(plan)
-        self.inputs, self.outputs, self.columns = self.schedule.inputs, self.schedule.outputs, columns
-        row = (columns, free) if job.reads == "columns" else (self.inputs, ())
-        # A plate stays a loop however short it is, so that changing its length compiles nothing.
-        structure = job, list(self.schedule.steps), None if has_loops else wiring(self.schedule, *row)
+    def __init__(self, job: Job, plan: Plan, model: Model) -> None:
+        self.job, self.model, self.schedule = job, model, schedule(plan, job, model)
+        self.input_row = Row(plan.inputs)
+        self.inputs, self.outputs, self.columns = self.schedule.inputs, plan.outputs, model.row.width
+        structure = self.schedule.structure
 
         def generate() -> str:
-            from priorjit.codegen.kernels import module_source
+            from priorjit.kernel.module import module_of
 
-            return module_source(*structure)
+            return source(module_of(structure))
 
         self.module = load_module(repr(structure), generate)
-        counts = list(map(len, self.schedule.steps.values()))
-        self._strides = self.module.namespace.STRIDES
-        self._starts = np.cumsum([HEADER_SIZE, *np.multiply(self._strides, counts)])
-        self.work = int(np.dot(self.module.namespace.COSTS, counts)) + self.schedule.terms // 8
-        self.table = self._table(free, log_constant)
+        namespace = self.module.namespace
+        self._layouts = [Layout(*layout) for layout in namespace.LAYOUTS]
+        builder = TableBuilder(
+            self.schedule, self._layouts, lambda number: getattr(namespace, f"prepare{number}")
+        )
+        free = model.free_row.positions_in(model.row) if job.reads == "columns" else np.zeros(0, int)
+        self.table = builder.table(plan, free, self.columns)
         self.table.flags.writeable = False
-
-    def _runs(self) -> np.ndarray:
-        """For the steps of each shape in each sweep, in order: the shape, and the bounds of their records."""
-        groups = enumerate(self.schedule.steps.values())
-        found = runs(((step.sweep, number) for number, steps in groups for step in steps), self._strides)
-        return np.array([(run.shape, run.records.start, run.records.stop) for run in found], int)
-
-    def _table(self, free: Sequence[int], log_constant: float) -> np.ndarray:
-        groups, starts = self.schedule.steps, self._starts
-        indices = np.r_[free, self._runs().ravel()]
-        end = int(starts[-1]) + len(indices)
-        laws_start = end + -end % RECORD
-        operands = (value for steps in groups.values() for step in steps for value in step.operands)
-        parts, positions = packed((value for value in operands if isinstance(value, Table)), laws_start)
-
-        table = _zeros_on_a_cache_line(laws_start + sum(map(len, parts)))
-        header = {**self.schedule._asdict(), "columns": self.columns}
-        header |= {
-            "free": starts[-1],
-            "first_run": starts[-1] + len(free),
-            "runs": (len(indices) - len(free)) // 3,
-        }
-        table[:HEADER_SIZE] = *_as_floats([header[name] for name in HEADER]), log_constant
-        table[starts[-1] : end] = _as_floats(indices)
-        np.concatenate([*parts, []], out=table[laws_start:])
-        for number, (shape, steps) in enumerate(groups.items()):
-            records = self._prepared(number, shape[2], steps, table, positions)
-            table[starts[number] : starts[number + 1]] = records.ravel()
-        return table
-
-    def _prepared(
-        self, number: int, varies: Sequence[bool], steps: list[Step], table: np.ndarray, positions: Any
-    ) -> Any:
-        columns = list(zip(*(step.operands for step in steps), strict=True))
-        slots = [[step.slot for step in steps], *(c for c, v in zip(columns, varies, strict=True) if v)]
-        given = [
-            np.array([positions.get(x, x) for x in c]) for c, v in zip(columns, varies, strict=True) if not v
+        self.bound_size, self.starts, self.strides = builder.bound_size, builder.starts, builder.strides
+        costs = [
+            (_work(step, layout), step)
+            for steps, layout in zip(self.schedule.steps, self._layouts, strict=True)
+            for step in steps
         ]
-        with np.errstate(all="ignore"):
-            numbers = getattr(self.module.namespace, f"prepare{number}")(table, given)
-        return np.column_stack([*map(_as_floats, slots), *(np.broadcast_to(n, len(steps)) for n in numbers)])
+        self.work = sum(work for work, _ in costs)
+        along = sum(work for work, step in costs if step.form.is_loop)
+        is_wide = self.schedule.row_slots >= _WIDE and along > 0.9 * self.work
+        # Then a batch's lanes run along the plates, as a point's do.
+        self._row_by_row = is_wide or any(isinstance(form.operation, op.Dense) for form in structure.forms)
 
-    def step_at(self, position: int) -> tuple[Any, Step]:
-        """The shape and the step whose record is here, which is where a kernel's status points."""
-        number = np.searchsorted(self._starts, position, "right") - 1
-        shape, steps = list(self.schedule.steps.items())[number]
-        return shape, steps[(position - self._starts[number]) // self._strides[number]]
+    def step_at(self, status: int) -> tuple[Step, int]:
+        """The step that a kernel's status points to, and its element."""
+        position, element = divmod(status, ELEMENTS)
+        number = bisect.bisect_right(self.starts, position) - 1
+        return self.schedule.steps[number][(position - self.starts[number]) // self.strides[number]], element
 
     @cached_property
-    def point(self) -> Any:
+    def axes(self) -> np.ndarray:
+        """The positions of its inputs among the free columns."""
+        return self.input_row.positions_in(self.model.free_row)
+
+    @cached_property
+    def point(self) -> Kernel:
         return self.module.kernel("point")
 
     @cached_property
-    def batch(self) -> Any:
-        return self.module.kernel("batch")
+    def batch(self) -> Kernel:
+        return self.module.kernel("row_by_row" if self._row_by_row else "batch")
+
+    @cached_property
+    def bind(self) -> Kernel:
+        return self.module.kernel("bind")
 
     # Without Numba's dispatch, which is a quarter of a small call. The caller vouches for the arrays' types.
     unchecked_point = cached_property(lambda self: self.point.get_overload(self.point.signatures[0]))
     unchecked_batch = cached_property(lambda self: self.batch.get_overload(self.batch.signatures[0]))
+    unchecked_bind = cached_property(lambda self: self.bind.get_overload(self.bind.signatures[0]))
 
     @cached_property
-    def parallel(self) -> Any:
-        return on_threads(self.batch, parallel_source(self.job))
+    def parallel(self) -> Callable[..., int]:
+        return on_threads(self.batch, parallel_module(self.job))
 
     @cached_property
     def balanced(self) -> Balancer:
         return Balancer(self.batch, lambda: self.parallel)
 
+
+def _shared(name: str) -> Any:
+    return property(lambda program: getattr(program.executable, name))
+
+
+class Program:
+    """An executable with its first argument: its own table, or else a binding of the hyper-parameters."""
+
+    def __init__(self, executable: Executable, hyper: np.ndarray, log_constant: float) -> None:
+        self.executable, self.job = executable, executable.job
+        if len(hyper):
+            self.table = np.empty(executable.bound_size)
+            executable.unchecked_bind(executable.table, hyper, self.table)
+        else:
+            self.table = executable.table
+        if log_constant:
+            self.table = self.table if len(hyper) else aligned_copy(self.table)
+            self.table[LOG_CONSTANT] = log_constant
+        self.table.flags.writeable = False
+
+    point, batch, parallel, balanced = map(_shared, ["point", "batch", "parallel", "balanced"])
+    inputs, outputs, columns, axes, work = map(_shared, ["inputs", "outputs", "columns", "axes", "work"])
+
     def run_rows(self, *arrays: np.ndarray) -> int:
         """The status of a batch. A long one returns to Python a few times a second, to hear Ctrl-C."""
-        rows = len(arrays[0])
-        work = rows * self.work
+        rows, balanced, row_work = len(arrays[0]), self.executable.balanced, self.executable.work
+        work = rows * row_work
         if work < LONG:
-            return self.balanced(work, self.table, *arrays)
-        status, start, size = 0, 0, max(_LEAST_SLICE, LONG // 10 // self.work)
+            return balanced(work, self.table, *arrays)
+        least = _LEAST_SLICE if row_work < LONG // 100 else 1
+        status, start, size = 0, 0, max(least, LONG // 10 // row_work)
         while start < rows:
             began = perf_counter()
-            status |= self.balanced(work, self.table, *(array[start : start + size] for array in arrays))
+            status |= balanced(work, self.table, *(array[start : start + size] for array in arrays))
             start += size
-            size = max(_LEAST_SLICE, int(size * min(_SLICE_TIME / (perf_counter() - began + 1e-9), 100)))
+            size = max(least, int(size * min(_SLICE_TIME / (perf_counter() - began + 1e-9), 100)))
         return status

@@ -13,7 +13,7 @@ VALUES_AT_ONCE = 2**18
 
 def sample(compiled: Compiled, n: int, points: Callable[[int], np.ndarray]) -> np.ndarray:
     """`n` rows of all columns. `points(rows)` gives the next points of the cube."""
-    width, constrained = len(compiled.model.columns), bool(compiled.model.requirements)
+    width, constrained = compiled.model.row.width, bool(compiled.model.requirements)
     out, done, tried = np.empty((n, width)), 0, 0
     most = 2 ** max(3, (VALUES_AT_ONCE // max(width, 1)).bit_length())
     while done < n:

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from priorjit.language.folder import Folder
 from priorjit.language.parser import parse
 from priorjit.language.syntax import Tree, from_plain, to_plain
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Declaration:
     stored: dict[str, Any] = field(default_factory=dict)  # files read and fits made
     constrained: bool = True
     strict: bool = True  # format 1 accepted some likely mistakes, and what was stored in it keeps its map
+    with_factors: bool = True
+    hyper: np.ndarray | None = None  # all hyper-parameters' values, end to end; by default the declared ones
 
     def trees(self) -> list[Tree]:
         return parse(self.statements) if isinstance(self.statements, str) else self.statements
@@ -35,6 +39,8 @@ class Declaration:
             "stored": self.stored,
             "constrained": self.constrained,
             "strict": self.strict,
+            "with_factors": self.with_factors,
+            "hyper": self.hyper,
         }
         return pickle.dumps(parts, protocol=4)
 

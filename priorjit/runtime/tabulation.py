@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.codegen.source import source
 from priorjit.families.catalogue import ALL_FAMILIES
 from priorjit.language.errors import PriorError
-from priorjit.model.graph import Node
-from priorjit.model.laws import Law, Table, argument_count
+from priorjit.model.graph import Node, Stage, Uneven, range_of
+from priorjit.model.laws import Law, LawKey, argument_count
 from priorjit.model.model import Model
+from priorjit.model.table import Table
 from priorjit.runtime.cache import load_module
 from priorjit.tables import densities, layout, quantiles
 
@@ -35,11 +37,11 @@ def packed(tables: Iterable[Table], start: int) -> tuple[list[np.ndarray], dict[
     return [table.numbers for table in positions], positions
 
 
-def _formulas(key: Any, part: str) -> Any:
+def _formulas(key: LawKey, part: str) -> Any:
     def generate() -> str:
-        from priorjit.codegen.law_modules import law_source
+        from priorjit.kernel.law_modules import law_module
 
-        return law_source(key, part)
+        return source(law_module(key, part))
 
     return load_module(repr((part, key)), generate).namespace
 
@@ -63,7 +65,10 @@ def _is_constant(law: Law) -> bool:
 def _bound(law: Law, part: str) -> Any:
     """The law's functions by name, with its tables and arguments filled in."""
     arrays, positions = packed([value for value in law.arguments if isinstance(value, Table)], 0)
-    operands = [np.float64(positions.get(value, value)) for value in law.arguments]
+    operands = [
+        np.float64(positions[value] if isinstance(value, Table) else range_of(value)[0])
+        for value in law.arguments
+    ]
     module, table = _formulas(law.key, part), np.concatenate([*arrays, []])
     return lambda name: functools.partial(getattr(module, name), table=table, operands=operands)
 
@@ -94,14 +99,19 @@ def _quantile_table(law: Law) -> Table | None:
     return Table(quantiles.smooth_table(function("quantile"), low, high, on_panels))
 
 
+def _count(law: Law) -> int:
+    """The parts of a mixture that it stands for by itself."""
+    return int(range_of(law.own[1])[0]) if law.name == "Repeated" else int(not law.inner)
+
+
 def _knots(law: Law) -> np.ndarray:
     """Points across the bulk of each part, and across its support."""
     if law.name in ("Mixture", "Truncated"):
         return np.concatenate([_knots(part) for part in law.inner])
     if law.name == "Repeated":
-        table, count = law.own[:2]
+        assert isinstance(law.detail, LawKey)
         width = 1 + argument_count(law.detail)
-        columns = table.numbers[: int(count) * width].reshape(-1, width).T[1:]
+        columns = law.table.numbers[: _count(law) * width].reshape(-1, width).T[1:]
         bulk = _formulas(law.detail, "guide").bulk(None, columns)
     else:
         bulk = _bound(law, "guide")("bulk")()
@@ -112,10 +122,10 @@ def _knots(law: Law) -> np.ndarray:
 
 def _guide(law: Law) -> Table | None:
     """For a mixture that no table of polynomials suits: its CDF as straight lines, to start its solver."""
-    count = sum(part.own[1] if part.name == "Repeated" else not part.inner for part in law.parts())
+    count = sum(map(_count, law.parts()))
     if law.whole or count <= _MOST_GAPS + 1:
         return None
-    x = np.unique(np.clip(_knots(law), law.low, law.high))
+    x = np.unique(np.clip(_knots(law), *law.bounds))
     if len(x) < 2:
         return None
     masses = np.maximum(np.diff(np.exp(_bound(law, "guide")("log_tail")(x, -1.0))), 0)
@@ -141,19 +151,33 @@ class _Tabulator:
             lambda key: not hasattr(_formulas(key, "quantile"), "quantile")
         )
 
+    def gains_by_element(self, law: Law) -> bool:
+        """Whether a plate's shapes are constants with so few values that each could have its table."""
+        law = law.inner[0] if law.name == "Least" else law
+        shapes = [value for value in _standardised(law).arguments if isinstance(value, Node)]
+        if not shapes or any(shape.stage is not Stage.FIXED for shape in shapes):
+            return False
+        lacks_cdf = any(map(_has_no_cdf, law.parts()))
+        if not lacks_cdf and self._needs_no_table(law.key):
+            return False
+        most = MOST_DENSITY_TABLES if lacks_cdf else MOST_QUANTILE_TABLES
+        if any(len(np.unique(shape.values[: 4 * most])) > most for shape in shapes):
+            return False
+        return len(np.unique(np.column_stack([shape.values for shape in shapes]), axis=0)) <= most
+
     def with_panels(self, law: Law) -> Law:
         """Panels for each part that has only a density. A constant window limits them, however far out."""
-        source = law
+        inner = law
         if law.name == "Truncated" and _has_no_cdf(law.inner[0]) and _is_constant(law._replace(inner=())):
-            source = law._replace(name="Windowed")
+            inner = law._replace(name="Windowed")
         elif not _has_no_cdf(law):
             return law._replace(inner=tuple(map(self.with_panels, law.inner)))
-        standard = _standardised(source)
+        standard = _standardised(inner)
         if standard not in self._densities:
             if not _is_constant(standard) or len(self._densities) >= MOST_DENSITY_TABLES:
                 return law
             self._densities[standard] = _density_table(standard)
-        return law._replace(name="Paneled", own=self._densities[standard], inner=(source,), detail=None)
+        return law._replace(name="Paneled", own=self._densities[standard], inner=(inner,), detail=None)
 
     def with_quantiles(self, law: Law) -> Law:
         standard = _standardised(law)
@@ -173,12 +197,16 @@ class _Tabulator:
         return law._replace(name="Tabled", own=(table,), inner=(law,), detail=None) if table else law
 
 
-def tabulated_laws(model: Model) -> dict[Node, Law]:
+def tabulated_laws(model: Model, lenient: bool) -> dict[Node, Law]:
     """Each draw's law as its kernel computes it. The laws that are drawn from most get their tables first."""
-    tabulator, draws = _Tabulator(), [link.draw for link in model.links]
-    titles = {node.draw.law: node.draw for node in reversed(draws)}
-    laws = {}
-    for law, _ in Counter(node.draw.law for node in draws).most_common():
+    tabulator, draws = _Tabulator(), [owner.draw for owner in model.owners]
+    titles = {node.drawn.law: node.drawn for node in reversed(draws)}
+    uses, laws = Counter[Law](), {}
+    for node in draws:
+        uses[node.drawn.law] += node.size or 1
+        if node.size and not lenient and tabulator.gains_by_element(node.drawn.law):
+            raise Uneven([node], optional=True)
+    for law, _ in uses.most_common():
         try:
             laws[law] = tabulator.with_quantiles(tabulator.with_panels(law))
         except ValueError as error:
@@ -188,4 +216,4 @@ def tabulated_laws(model: Model) -> dict[Node, Law]:
                     "the density is negative or undefined", "the CDF is falling, or is undefined,"
                 )
             raise PriorError(f"in {draw.title}: {problem}", draw.span) from None
-    return {node: laws[node.draw.law] for node in draws}
+    return {node: laws[node.drawn.law] for node in draws}

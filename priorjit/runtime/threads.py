@@ -1,4 +1,4 @@
-"""The choice between a serial kernel and its parallel twin."""
+"""The choice between a serial kernel and its parallel version."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from typing import Any
 
 import numba
 
+from priorjit.codegen.source import source
+from priorjit.kernel.code import Module
 from priorjit.runtime.cache import load_module
 from priorjit.simd.addresses import address_of
 
@@ -36,9 +38,9 @@ def threads_allowed() -> bool:
     return not (in_pool or _IN_MPI) and numba.config.NUMBA_NUM_THREADS > 1
 
 
-def on_threads(serial: Any, source: str) -> Callable[..., Any]:
-    """The parallel twin of a serial kernel, from a source that `codegen.parallel` wrote."""
-    kernel = load_module(source, lambda: source).kernel("parallel")
+def on_threads(serial: Any, sharing: Module) -> Callable[..., Any]:
+    """The parallel version of a serial kernel, from a module that `kernel.parallel` made."""
+    kernel = load_module(repr(sharing), lambda: source(sharing)).kernel("parallel")
     return functools.partial(kernel, address_of(serial), numba.config.NUMBA_NUM_THREADS)
 
 

@@ -46,7 +46,7 @@ class JointPriorDict(CBCPriorDict):
     @classmethod
     def of(cls, prior: Prior) -> JointPriorDict:
         entries: dict[str, Any] = {}
-        for column in prior.compiled.model.free:
+        for column in prior.unrolled.model.free:
             name = column.name
             low, high = (
                 float(end if abs(end) < 1e300 else np.sign(end) * np.inf) for end in column.node.range

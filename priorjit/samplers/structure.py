@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from priorjit.language.mentions import names_in
+from priorjit.model.columns import Column
 from priorjit.model.graph import Node, Value, ancestors
-from priorjit.model.model import Column
-from priorjit.model.ownership import Link
+from priorjit.model.ownership import Owner
+from priorjit.model.plates import take
 from priorjit.prior import Prior
 from priorjit.runtime.compiled import Compiled
 
 
 class Dependencies:
     def __init__(self, prior: Prior) -> None:
-        self._prior, self._model = prior, prior.compiled.model
+        self._prior, self._model = prior, prior.unrolled.model
         self._nodes = {column.name: column.node for column in self._model.columns}
         self._free = {column.node: column.name for column in self._model.free}
-        self._owners = {link.draw: self._free[link.column] for link in self._model.links}
+        self._owners = {owner.draw: self._free[owner.column] for owner in self._model.owners}
 
     def inputs(self, name: str) -> set[str]:
         """The other free columns that a column's value, or its distribution, is computed from directly."""
@@ -42,7 +43,7 @@ class Dependencies:
     @cached_property
     def constrained(self) -> set[str]:
         """The free columns that a constraint depends on."""
-        return {self._owners[node] for node in ancestors(self._model.requirements) if node in self._owners}
+        return {self._owners[node] for node in ancestors(self._model.constraints) if node in self._owners}
 
     @cached_property
     def used_constants(self) -> dict[str, Any]:
@@ -58,10 +59,16 @@ class Dependencies:
         names = {node: name for name, node in self._nodes.items()}
         found = {}
         for condition in self._model.requirements:
-            sides = condition.operands
-            if condition.operation == "and" and all(getattr(s, "operation", "") == "lt" for s in sides):
+            sides = condition.parents
+            if condition.operation == "and" and [side.operation for side in sides] == ["lt", "lt"]:
                 (low, node), (same, high) = (side.operands for side in sides)
-                if node is same and node in names and isinstance(low, float) and isinstance(high, float):
+                if (
+                    isinstance(node, Node)
+                    and node is same
+                    and node in names
+                    and isinstance(low, float)
+                    and isinstance(high, float)
+                ):
                     found[names[node]] = low, high
         return found
 
@@ -71,44 +78,52 @@ dependencies = lru_cache(64)(Dependencies)
 
 def part_of(prior: Prior, names: Collection[str], constrained: bool) -> Compiled:
     """The model of some free columns. They must include all that they and the constraints depend on."""
-    model = prior.compiled.model
-    free, requirements = [c for c in model.free if c.name in names], model.requirements if constrained else []
+    model = prior.unrolled.model
+    model = model if constrained else replace(model, requirements=[], factors=[])
+    free = [column for column in model.free if column.name in names]
     nodes = {column.node for column in free}
-    needed = set(ancestors([*nodes, *requirements]))
-    for link in model.links:
-        if link.draw in needed and link.column not in nodes:
-            absent = next(column.name for column in model.free if column.node is link.column)
+    needed = set(ancestors([*nodes, *model.constraints]))
+    for owner in model.owners:
+        if owner.draw in needed and owner.column not in nodes:
+            absent = next(column.name for column in model.free if column.node is owner.column)
             raise ValueError(
                 f"`{absent}` cannot be left out or replaced here, since a constraint or one of "
                 f"{', '.join(column.name for column in free):.80} depends on it. "
                 "Change the declaration instead."
             )
-    links = [link for link in model.links if link.column in nodes]
-    part = replace(model, columns=free, free=free, links=links, requirements=requirements)
-    return Compiled(part, prior.compiled.laws)
+    owners = [owner for owner in model.owners if owner.column in nodes]
+    return prior.unrolled.of_model(replace(model, columns=free, free=free, owners=owners))
+
+
+def _single(column: Column, value: Value) -> Column:
+    assert isinstance(value, Node)
+    return Column(column.title, value, column.statement)
 
 
 class Evaluator:
     """Values of the model, from rows of the free columns. A row in which one is undefined is NaN."""
 
     def __init__(self, prior: Prior, outputs: Sequence[Column]) -> None:
-        model = replace(prior.compiled.model, columns=[*prior.compiled.model.free, *outputs], requirements=[])
-        self._compiled = Compiled(model, prior.compiled.laws)
+        model = prior.compiled.model
+        self._compiled = prior.compiled.of_model(
+            replace(model, columns=[*model.free, *outputs], requirements=[], factors=[])
+        )
 
     @classmethod
     def of_columns(cls, prior: Prior, names: Sequence[str]) -> Evaluator:
-        columns = {column.name: column for column in prior.compiled.model.columns}
-        return cls(prior, [columns[name] for name in names])
+        positions = {name: position for position, name in enumerate(prior.names)}
+        places = prior.compiled.model.row.all_at(positions[name] for name in names)
+        return cls(prior, [_single(column, take(column.node, element)) for column, element in places])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self._compiled.caller("complete")(x, strict=False)[:, x.shape[1] :]
 
 
-def _ends(link: Link) -> Iterator[Value]:
+def _ends(owner: Owner) -> Iterator[Value]:
     """The ends of the draw's support, taken through the monotone operations that make the column."""
-    for end in link.draw.draw.law.low, link.draw.draw.law.high:
-        for node, position, _ in reversed(link.path):
-            operands = [end if k == position else operand for k, operand in enumerate(node.operands)]
+    for end in owner.law.low, owner.law.high:
+        for node, position, _ in reversed(owner.path):
+            operands = [end if k == position else operand for k, operand in enumerate(node.values_in)]
             end = node.graph.apply(node.operation, *operands)
         yield end
 
@@ -118,14 +133,14 @@ class Supports:
 
     def __init__(self, prior: Prior, axes: Sequence[int]) -> None:
         self._arguments, model = (prior, axes), prior.compiled.model
-        links = {link.column: link for link in model.links}
-        columns = [model.free[axis] for axis in axes]
+        owners = {owner.column: owner for owner in model.owners}
+        places = list(model.free_row.all_at(axes))
         with np.errstate(all="ignore"):
-            ends = [end for column in columns for end in _ends(links[column.node])]
+            ends = [take(end, element) for column, element in places for end in _ends(owners[column.node])]
         self._fixed = np.array([np.nan if isinstance(end, Node) else end for end in ends])
         self._moving = np.flatnonzero(np.isnan(self._fixed))
         self.moves = len(self._moving) > 0
-        self._evaluate = Evaluator(prior, [columns[k // 2]._replace(node=ends[k]) for k in self._moving])
+        self._evaluate = Evaluator(prior, [_single(places[k // 2][0], ends[k]) for k in self._moving])
 
     def __reduce__(self) -> tuple[type, tuple[Prior, Sequence[int]]]:
         return Supports, self._arguments

@@ -5,16 +5,18 @@ Calling a shared body from two wrappers would do the same, but takes half as lon
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
 from priorjit.simd.lanes import LANES, Function
-from priorjit.simd.tracing import INTEGER, WIDTH
+from priorjit.simd.tracing import WIDTH
 
-VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
+INTEGER, VECTOR, MATRIX = types.intp, types.float64[::1], types.float64[:, ::1]
 POINT, ROWS = VECTOR.copy(readonly=True), MATRIX.copy(readonly=True)
 
 
@@ -30,25 +32,39 @@ def renamed(function: Function, name: str) -> Function:
     return FunctionType(function.__code__.replace(co_name=name, co_qualname=name), function.__globals__)
 
 
-@intrinsic
-def tiling(typing: Any, given: types.Array) -> Any:
+def threaded(function: Function, signature: tuple[types.Type, ...]) -> Any:
+    """The kernel `parallel`, which may use `prange`."""
+    return entry_point(function, "parallel", signature, parallel=True, _nrt=True)
+
+
+def _with_lanes(has_lanes: bool) -> Callable[[Function], Function]:
+    return lambda function: FunctionType(function.__code__, {**function.__globals__, "IN_LANES": has_lanes})
+
+
+in_lanes, one_at_a_time = _with_lanes(True), _with_lanes(False)  # copies that differ in that one global
+
+
+@intrinsic(prefer_literal=True)
+def tiling(typing: Any, given: types.Array, has_lanes: types.BooleanLiteral) -> Any:
     """Zero in the type that values have, the rows that one of them holds, and the rows in all."""
-    is_batch = given.ndim == 2
-    result = types.Tuple([LANES if is_batch else types.float64, types.intp, types.intp])
+    result = types.Tuple([LANES if has_lanes.literal_value else types.float64, types.intp, types.intp])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # Unrolling the kernel's short loops slows both the compiler and the result.
         builder.function.attributes.add("optsize")
         length = builder.extract_value(context.make_array(given)(context, builder, values[0]).shape, 0)
-        counts = [INTEGER(WIDTH), length] if is_batch else [INTEGER(1), INTEGER(1)]
+        counts = [
+            ir.IntType(64)(WIDTH if result[0] == LANES else 1),
+            length if given.ndim == 2 else length.type(1),
+        ]
         return context.make_tuple(builder, result, [context.get_value_type(result[0])(None), *counts])
 
-    return result(given), emit
+    return result(given, has_lanes), emit
 
 
 @intrinsic
-def outcome(typing: Any, status: types.Integer, total: types.Type) -> Any:
+def outcome(typing: Any, status: types.Integer, total: types.Type, given: types.Array) -> Any:
     """A batch's status, or a point's log density."""
-    is_batch = total == LANES
-    signature = (types.intp if is_batch else total)(types.intp, total)
+    is_batch = given.ndim == 2
+    signature = (types.intp if is_batch else total)(types.intp, total, given)
     return signature, lambda context, builder, _, values: values[0 if is_batch else 1]

@@ -127,3 +127,26 @@ def prefetch(start: Traced, offset: int) -> None:
     kind = ir.FunctionType(ir.VoidType(), [place.type, INDEX, INDEX, INDEX])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [place, INDEX(0), INDEX(3), INDEX(1)])  # a read, into the nearest cache, of data
+
+
+@intrinsic
+def clear(typing: Any, start: types.CPointer, count: types.Integer) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = Traced(builder, values[1]) * (8 * WIDTH if start.dtype == LANES else 8)
+        cgutils.memset(builder, values[0], size.value, 0)
+        return context.get_dummy_value()
+
+    return types.none(start, types.intp), emit
+
+
+@intrinsic
+def address_in(typing: Any, start: types.CPointer) -> Any:
+    return types.intp(start), lambda context, builder, _, values: builder.ptrtoint(values[0], INTEGER)
+
+
+@intrinsic
+def pointer_like(typing: Any, like: types.CPointer, place: types.Integer) -> Any:
+    """A pointer of the type of `like` to that address."""
+    return like(like, types.intp), lambda context, builder, _, values: builder.inttoptr(
+        values[1], values[0].type
+    )

@@ -12,15 +12,15 @@ from numba.extending import intrinsic
 from priorjit.simd.elementary import polynomial
 from priorjit.simd.lanes import FLOATS, Real, multiply_add, primitive
 from priorjit.simd.memory import PAIR, address, load
-from priorjit.simd.tracing import FLOAT, WIDTH, Traced, each_lane, interleaved, joined, unzipped
+from priorjit.simd.tracing import FLOAT, INTEGER, WIDTH, Traced, each_lane, interleaved, joined, unzipped
 
 RECORD = 8  # numbers in a table's record: a polynomial of degree 7
 _HALF_RECORD = ir.VectorType(FLOAT, RECORD // 2)
 
 
-def _unchanging(table: Traced, position: Real) -> Traced:
+def _unchanging(table: Traced, position: Real, kind: ir.Type = FLOAT) -> Traced:
     """A load that the optimiser may move out of a loop, or repeat rather than keep."""
-    number = load(table, position)
+    number = load(table, position, kind)
     number.value.set_metadata("invariant.load", table.builder.module.add_metadata([]))
     return number
 
@@ -31,6 +31,16 @@ def constant(typing: Any, table: types.CPointer, position: types.Integer) -> Any
         return _unchanging(Traced(builder, values[0]), Traced(builder, values[1])).value
 
     return types.float64(table, types.intp), emit
+
+
+@intrinsic
+def integer(typing: Any, table: types.CPointer, position: types.Integer) -> Any:
+    """The same for a whole number, which a table holds by its bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _unchanging(Traced(builder, values[0]), Traced(builder, values[1]), INTEGER).value
+
+    return types.intp(table, types.intp), emit
 
 
 def whole(position: Traced) -> Traced:

@@ -9,8 +9,8 @@ import priorjit as pj
 rng = np.random.default_rng(0)
 
 
-def shapes(prior, job):
-    return {shape[0] for shape in prior.compiled.program(job).schedule.steps}
+def operations(prior, job):
+    return {type(form.operation).__name__ for form in prior.compiled.executable(job).schedule.structure.forms}
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
@@ -20,7 +20,7 @@ def test_every_count_of_rows_stays_inside_its_arrays(width, looped):
         [f"x[i] = N(i, 2) for i in range({width})"] if looped else [f"x{i} = N({i}, 2)" for i in range(width)]
     )
     prior = pj.compile("\n".join(lines))
-    assert ("while at" in prior.source) == looped
+    assert ("plate_step" in prior.source) == looped
     for rows in range(19):
         u, out = np.full((rows + 9, width), np.nan), np.full((rows + 9, width), 7.0)
         u[:rows] = rng.random((rows, width))
@@ -59,7 +59,7 @@ def test_a_large_multivariate_normal(band):
     factor = np.triu(factor, -(band or size))
     frozen = stats.multivariate_normal(rng.normal(size=size), factor @ factor.T)
     prior = pj.compile("x = MultivariateNormal(m, c)", {"m": frozen.mean, "c": frozen.cov})
-    assert "dot" in shapes(prior, "transform") & shapes(prior, "logpdf")
+    assert "ConstantProduct" in operations(prior, "transform") & operations(prior, "logpdf")
     for shape in [(size,), (11, size)]:
         u = rng.random(shape)
         x = prior.transform(u)
@@ -93,7 +93,7 @@ def test_sums_in_any_order_and_with_other_terms():
         ]
         return np.stack(columns, -1)
 
-    assert "dot" in shapes(prior, "transform")
+    assert "Sum" in operations(prior, "transform")
     u = rng.random((9, 12))
     assert np.allclose(prior.transform(u)[:, 12:], derived(u), rtol=1e-12)
     assert np.allclose(prior.transform(u[0])[12:], derived(u[0]), rtol=1e-12)

@@ -227,7 +227,7 @@ def test_recurrences_that_feed_each_other():
 def test_plates_and_numbers_compile_nothing_new():
     def module(count, sigma):
         text = f"mu = N(0, {sigma})\nx[0] = mu\nx[i] = x[i-1] + N(0, {sigma}) for i in range(1, {count})"
-        return pj.compile(text).compiled.program("transform").module
+        return pj.compile(text).compiled.executable("transform").module
 
     assert module(10, 1) is module(1000, 2.5)
 
@@ -242,7 +242,8 @@ def test_names_and_labels_never_reach_the_code():
 
 def test_source_and_explanation():
     prior = pj.compile("p0 = N(2, 1)\np1 = p0 + N(0, 0.1)\ns = Exponential(scale=3)\ng = Gamma(2, rate=1)")
-    assert "parallel=True" in prior.source and "# Normal for p0, p1" in prior.source
+    assert "parallel=True" in prior.source and "# line 2: p1 = p0 + N(0, 0.1)" in prior.source
+    assert "p1 = p0 + p1_draw" in prior.source
     compile(prior.source, "source", "exec")
     assert "s = -3*log(1 - u₂)" in prior.explain() and "from a table" in prior.explain()
     assert prior.explain()._repr_latex_().startswith("$$")

@@ -61,4 +61,4 @@ def test_many_kinds_of_statement_make_a_bounded_kernel():
     prior = pj.compile("\n".join(lines))
     values = {"a": 1.5, "b": 3.5, "c": 5.5}
     assert prior.transform([0.5] * 3)[3:].tolist() == [eval(line.split("=")[1], values) for line in lines[1:]]
-    assert len(prior.compiled.program("transform").schedule.steps) < 15
+    assert len(prior.compiled.executable("transform").schedule.steps) < 15

@@ -5,9 +5,7 @@ from test_faults import finish, start
 
 from priorjit.runtime import cache
 
-KERNEL = (
-    "from numba import njit, float64\ndouble = njit(lambda x: 2 * x)\nSIGNATURES = {'double': (float64,)}\n"
-)
+KERNEL = "from numba import njit, float64\ndouble = njit(lambda x: 2 * x)\ndouble.signature = (float64,)\n"
 
 
 def test_machine_code_stays_in_our_folder(tmp_path):

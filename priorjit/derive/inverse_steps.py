@@ -18,6 +18,7 @@ from priorjit.derive.expressions import applied
 from priorjit.derive.formulas import clipped
 from priorjit.derive.functions import Expr
 from priorjit.derive.inversion import solutions
+from priorjit.derive.operations import Inverse
 from priorjit.derive.rule import VALUE, Rule, flat
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.simd.elementary import TINY
@@ -48,7 +49,7 @@ def _is_near(x: Expr, error: Expr, low: Expr, high: Expr) -> Expr:
     return sp.Eq(held, x) | (fn.absolute(held - x) <= error)
 
 
-def _undone(operation: str, position: int, kind: str, *operands: Expr) -> tuple[Expr, Expr, Expr]:
+def _inverted(operation: str, position: int, kind: str, *operands: Expr) -> tuple[Expr, Expr, Expr]:
     """The operand, the bound on its error, and whether the result is one that the operation can give."""
     result, error, margin, offset, sign, low, high, *others = operands
     y, error = sp.Dummy(real=True), error + _ROUNDING * fn.absolute(result)
@@ -61,23 +62,21 @@ def _undone(operation: str, position: int, kind: str, *operands: Expr) -> tuple[
     return operand, fn.times(error, fn.absolute(slope)) + _ROUNDING * fn.absolute(operand), possible
 
 
-def _undo(
-    operation: str, position: int, kind: str, bounded: bool, low: Expr, high: Expr, *operands: Expr
-) -> Rule:
+def inverse_rule(step: Inverse, operands: Sequence[Expr]) -> Rule:
+    which = step.function, step.position, step.branch
+    if step.gives == "error":
+        return Rule(_inverted(*which, *operands)[1], slope=flat)
+    low, high, *operands = operands
     result, _, margin, offset, sign, _, _, *others = operands
-    if not bounded:
+    if step.gives == "operand":
         y = sp.Dummy(real=True)
-        return Rule(inverse_of(operation, position, kind, y, offset, sign, others).xreplace({y: result}))
-    operand, error, possible = _undone(operation, position, kind, *operands)
+        return Rule(inverse_of(*which, y, offset, sign, others).xreplace({y: result}))
+    operand, error, possible = _inverted(*which, *operands)
     return Rule(
         _within(operand, error, margin, low, high),
         valid=possible & _is_near(operand, error, low, high),
         slope=functools.partial(derivative, operand),
     )
-
-
-def _undo_error(operation: str, position: int, kind: str, *operands: Expr) -> Rule:
-    return Rule(_undone(operation, position, kind, *operands)[1], slope=flat)
 
 
 def _settle(x: Expr, error: Expr, margin: Expr, low: Expr, high: Expr) -> Rule:
@@ -98,9 +97,7 @@ def _last_share(remainder: Expr, given: Expr, previous: Expr, slack: Expr) -> Ru
     )
 
 
-RULES: dict[str, Callable[..., Rule]] = {
-    "undo": _undo,
-    "undo_error": _undo_error,
+REPAIRS: dict[str, Callable[..., Rule]] = {
     "settle": _settle,
     "last_share": _last_share,
     "discrete": lambda x: Rule(x, slope=flat),

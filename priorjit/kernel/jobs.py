@@ -1,0 +1,34 @@
+"""The jobs that kernels do, and the header that their tables share."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+# A kernel's `numbers` are its table. With hyper-parameters they are a binding, which has the table's address.
+TABLE_ADDRESS, LOG_CONSTANT, FIRST_BOUND = 0, 1, 2
+# The whole numbers that follow those in a table.
+HEADER = ("runs", "first_run", "slots", "inputs", "outputs", "columns", "free", "by_row", "bound_slots")
+HEADER_SIZE = FIRST_BOUND + len(HEADER)
+# Statuses. Any other but 0 is the position of the step that failed, times ELEMENTS, plus its element.
+WRONG_SHAPE, BAD_INPUT, NO_GRADIENT = -1, 1, 2
+ELEMENTS = 2**24
+
+
+class Job(NamedTuple):
+    reads: Literal["from_cube", "from_normal", "columns"]
+    gives: Literal["outputs", "density", "gradient", "hyper_gradient", "pullback"]
+    screened: bool = False  # the last output says if the constraints allow the row; if not, it has no faults
+    by_row: bool = False  # some hyper-parameters have a value for each row
+
+    @property
+    def arrays(self) -> list[str]:
+        weights, hypers = ["weights"] if self.gives == "pullback" else [], ["hypers"] if self.by_row else []
+        return ["given", *weights, *hypers, "out"]
+
+    @property
+    def has_density(self) -> bool:
+        return self.gives in ("density", "gradient", "hyper_gradient")
+
+    @property
+    def has_reverse(self) -> bool:
+        return self.gives in ("gradient", "hyper_gradient", "pullback")

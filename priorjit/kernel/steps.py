@@ -1,0 +1,112 @@
+"""A plan's cells as steps, in which an operation that is used once has joined the formula that uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorjit.derive.operations import Expression, Formula, Term
+from priorjit.kernel import operations as op
+from priorjit.kernel.cells import Cell, Operand, Plan
+from priorjit.kernel.jobs import Job
+from priorjit.kernel.structure import Form, Input
+from priorjit.model.graph import Stage, is_literal_power
+
+_LARGEST_STEP = 12  # operations
+_MOST_FORMULAS = 40  # past this each operation is a step, which bounds the time to compile
+_CONSTANT, _CONSTANTS = Input(Stage.FIXED, False, False), Input(Stage.FIXED, True, False)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    cell: Cell
+    form: Form
+    operands: tuple[Operand, ...]
+
+    @property
+    def parents(self) -> list[Cell]:
+        return [operand for operand in self.operands if isinstance(operand, Cell)]
+
+
+def _term(operand: Operand, joined: Collection[Cell], leaves: list[Operand]) -> Term:
+    if isinstance(operand, Cell):
+        if operand in joined:
+            return _expression(operand, joined, leaves)
+        for position, leaf in enumerate(leaves):
+            if leaf is operand:
+                return position
+    leaves.append(operand)
+    return len(leaves) - 1
+
+
+def _expression(cell: Cell, joined: Collection[Cell], leaves: list[Operand]) -> Expression:
+    assert isinstance(cell.operation, op.Apply)
+    function = cell.operation.function
+    parts = [
+        v if isinstance(v, float) and is_literal_power(function, k, v) else _term(v, joined, leaves)
+        for k, v in enumerate(cell.operands)
+    ]
+    return Expression(function, tuple(parts))
+
+
+def _joined(cells: list[Cell], plan: Plan, largest: int) -> set[Cell]:
+    uses, sizes, joined = plan.uses(), dict[Cell, int](), set[Cell]()
+    for cell in cells:
+        if isinstance(cell.operation, op.Apply | Formula):
+            size = 1
+            for operand in cell.parents:
+                is_alike = operand.size == cell.size and operand.stage is cell.stage
+                if operand in sizes and uses[operand] == 1 and is_alike and size + sizes[operand] <= largest:
+                    joined.add(operand)
+                    size += sizes[operand]
+            if isinstance(cell.operation, op.Apply):
+                sizes[cell] = size
+    return joined
+
+
+def _active(cells: list[Cell], job: Job) -> set[Cell]:
+    """The cells that depend on what the job differentiates by."""
+    seed, active = op.ReadHyper if job.gives == "hyper_gradient" else op.Read, set[Cell]()
+    for cell in cells if job.has_reverse else ():
+        if isinstance(cell.operation, seed) or not active.isdisjoint(cell.parents):
+            active.add(cell)
+    return active
+
+
+def _steps(cells: list[Cell], joined: set[Cell], active: set[Cell]) -> list[Step]:
+    def described(operand: Operand) -> Input:
+        if isinstance(operand, Cell):
+            return Input(operand.stage, operand.size is not None, operand in active)
+        return _CONSTANTS if isinstance(operand, np.ndarray) else _CONSTANT
+
+    written = {cell.operands[0] for cell in cells if isinstance(cell.operation, op.Write)}
+    steps = []
+    for cell in cells:
+        if cell in joined:
+            continue
+        operation, operands = cell.operation, list[Operand]()
+        if isinstance(operation, op.Apply):
+            is_checked = cell.problem and cell in written
+            operation = Formula(_expression(cell, joined, operands), "column" if is_checked else "value")
+        elif isinstance(operation, Formula):
+            operation = Formula(_term(cell.operands[0], joined, operands), operation.role)
+        else:
+            operands = list(cell.operands)
+        form = Form(
+            operation, tuple(map(described, operands)), cell.stage, cell.size is not None, cell in active
+        )
+        steps.append(Step(cell, form, tuple(operands)))
+    return steps
+
+
+def steps_of(plan: Plan, job: Job) -> list[Step]:
+    """Operands first."""
+    needed = plan.uses()
+    cells = [cell for cell in plan.cells if cell in needed]
+    active = _active(cells, job)
+    steps = _steps(cells, _joined(cells, plan, _LARGEST_STEP), active)
+    if len({step.form for step in steps if isinstance(step.cell.operation, op.Apply)}) > _MOST_FORMULAS:
+        return _steps(cells, set(), active)
+    return steps

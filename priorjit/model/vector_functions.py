@@ -1,0 +1,142 @@
+"""The functions of whole lists and matrices. Each is one record, in terms of simpler operations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorjit.language.errors import MOST_COLUMNS, PriorError
+from priorjit.model import plates
+from priorjit.model.arrays import Arrays, as_array, as_listed, rearranged
+from priorjit.model.cholesky import factor_of_nodes, factor_of_numbers
+from priorjit.model.graph import ELEMENTS_PER_OPERATION
+from priorjit.model.indexing import whole_number
+from priorjit.model.views import Array, Result, View, is_fixed_array, shape_of, unrolled
+
+
+@dataclass(frozen=True)
+class VectorFunction:
+    arity: int | None  # None is any number of single values, or one list
+    value: Callable[..., Result]  # of (arrays, *operands)
+
+
+def _listed(name: str, value: Result, dimensions: int | None = None) -> Array:
+    if not isinstance(value, np.ndarray | View) or dimensions not in (None, value.ndim):
+        wanted = "a matrix" if dimensions == 2 else "a list" if dimensions is None else "a list of numbers"
+        found = f", but the shape here is {shape}" if (shape := shape_of(value)) else ""
+        raise PriorError(f"{name} needs {wanted}{found}.")
+    return value
+
+
+def _reduction(name: str, operation: str) -> VectorFunction:
+    def value(arrays: Arrays, *operands: Result) -> Result:
+        (first, *others), count = operands, len(operands)
+        if others or not isinstance(first, np.ndarray | View):
+            total = arrays.folded(operation, operands)
+        elif (count := first.size) or name == "sum":
+            total = arrays.reduced(operation, first)
+        else:
+            raise PriorError(f"{name} of an empty list is undefined.")
+        return arrays.apply("div", total, float(count)) if name == "mean" else total
+
+    return VectorFunction(None, value)
+
+
+def _count(arrays: Arrays, name: str, value: Result, dimensions: int = 1) -> int:
+    count = whole_number(value, f"the size in {name}")
+    if count < 0 or count**dimensions > MOST_COLUMNS:
+        raise PriorError(f"{name} makes from 0 to its limit of {MOST_COLUMNS:,} numbers.")
+    arrays.graph.spend(count**dimensions / ELEMENTS_PER_OPERATION)
+    return count
+
+
+def _filled(name: str, number: float) -> VectorFunction:
+    def value(arrays: Arrays, size: Result) -> Result:
+        shape = [_count(arrays, name, length) for length in np.array(unrolled(size), object).ravel().tolist()]
+        _count(arrays, name, float(math.prod(shape)))
+        return np.full(shape, number)
+
+    return VectorFunction(1, value)
+
+
+def _linspace(arrays: Arrays, start: Result, stop: Result, size: Result) -> Result:
+    count = _count(arrays, "linspace", size)
+    if shape_of(start) or shape_of(stop):
+        raise PriorError("linspace runs between two single numbers.")
+    if isinstance(start, float) and isinstance(stop, float):
+        return arrays.apply("copy", np.linspace(start, stop, count))
+    shares = np.linspace(0, 1, count)
+    return arrays.apply("add", arrays.apply("mul", 1 - shares, start), arrays.apply("mul", shares, stop))
+
+
+def _diff(arrays: Arrays, value: Result) -> Result:
+    array = _listed("diff", value)
+    later, earlier = rearranged(array, lambda a: a[..., 1:]), rearranged(array, lambda a: a[..., :-1])
+    return arrays.apply("sub", later, earlier)
+
+
+def _outer(arrays: Arrays, left: Result, right: Result) -> Result:
+    column = rearranged(_listed("outer", left, 1), lambda a: a[:, None])
+    return arrays.apply("mul", column, _listed("outer", right, 1))
+
+
+def _shifted_exponentials(arrays: Arrays, name: str, value: Result) -> tuple[Result, Array]:
+    """The largest element, and exp(x - that), which cannot overflow."""
+    array = _listed(name, value, 1 if name == "softmax" else None)
+    if not array.size:
+        raise PriorError(f"{name} of an empty list is undefined.")
+    largest = arrays.reduced("max", array)
+    return largest, as_listed(arrays.apply("exp", arrays.apply("sub", array, largest)))
+
+
+def _logsumexp(arrays: Arrays, *operands: Result) -> Result:
+    value = operands[0] if len(operands) == 1 and shape_of(operands[0]) else as_array(operands)
+    if len(operands) > 1 and any(map(shape_of, operands)):
+        raise PriorError("logsumexp takes one list, or several single numbers.")
+    largest, terms = _shifted_exponentials(arrays, "logsumexp", value)
+    return arrays.apply("add", largest, arrays.apply("log", arrays.reduced("add", terms)))
+
+
+def _softmax(arrays: Arrays, value: Result) -> Result:
+    _, terms = _shifted_exponentials(arrays, "softmax", value)
+    return arrays.apply("div", terms, arrays.reduced("add", terms))
+
+
+def _cholesky(arrays: Arrays, value: Result) -> Result:
+    matrix = _listed("cholesky", value, 2)
+    if matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise PriorError(f"cholesky needs a square matrix, but the shape here is {matrix.shape}.")
+    if isinstance(matrix, np.ndarray) and is_fixed_array(matrix):
+        return factor_of_numbers(matrix, "the matrix in cholesky", strict=True)
+    if arrays.can_be_whole(matrix.size, [matrix]):
+        return View.of(arrays.graph, plates.cholesky(arrays.plate(matrix)), matrix.shape)
+    rows, conditions = factor_of_nodes(arrays.graph, np.asarray(unrolled(matrix)), strict=True)
+    holds = arrays.folded("and", [1.0, *(arrays.graph.apply("copy", 1.0 * c.loose) for c in conditions)])
+    if holds == 0:
+        raise PriorError("the matrix in cholesky must be symmetric and positive definite.")
+    guarded = [[arrays.apply("where", holds, entry, math.nan) for entry in row] for row in rows]
+    return as_array([as_array([*row, *[0.0] * (len(rows) - len(row))]) for row in guarded])
+
+
+VECTOR_FUNCTIONS = {
+    "sum": _reduction("sum", "add"),
+    "mean": _reduction("mean", "add"),
+    "prod": _reduction("prod", "mul"),
+    "min": _reduction("min", "min"),
+    "max": _reduction("max", "max"),
+    "logsumexp": VectorFunction(None, _logsumexp),
+    "softmax": VectorFunction(1, _softmax),
+    "len": VectorFunction(1, lambda arrays, x: float(len(_listed("len", x)))),
+    "cumsum": VectorFunction(1, lambda arrays, x: arrays.running("add", _listed("cumsum", x, 1))),
+    "cumprod": VectorFunction(1, lambda arrays, x: arrays.running("mul", _listed("cumprod", x, 1))),
+    "diff": VectorFunction(1, _diff),
+    "zeros": _filled("zeros", 0.0),
+    "ones": _filled("ones", 1.0),
+    "eye": VectorFunction(1, lambda arrays, size: np.eye(_count(arrays, "eye", size, 2))),
+    "linspace": VectorFunction(3, _linspace),
+    "outer": VectorFunction(2, _outer),
+    "cholesky": VectorFunction(1, _cholesky),
+}
