@@ -124,8 +124,8 @@ def _literal(value: Expression) -> float | None:
             return float(number)
         case Name(text) if text in _LITERALS:
             return _LITERALS[text]
-        case Operation("-", (size,)) if (number := _literal(size)) is not None:
-            return -number
+        case Operation("-", (size,)) if (inner := _literal(size)) is not None:
+            return -inner
     return None
 
 
