@@ -52,6 +52,18 @@ def parameter_map(name: str) -> Kernel:
     return compiled(module, name, name, (MATRIX.copy(readonly=True), POINT, VECTOR))
 
 
+@cache
+def elbo_slopes() -> Any:
+    """The module of `kernel.mixture.elbo`."""
+
+    def generate() -> str:
+        from priorjit.kernel.mixture.elbo import elbo_module
+
+        return source(elbo_module())
+
+    return load_module("slopes of the ELBO", generate).namespace
+
+
 class Outcome(NamedTuple):
     rows: np.ndarray  # a row for each of the job's outputs
     loglik: float

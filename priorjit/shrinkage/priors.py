@@ -115,7 +115,7 @@ class Ash(Prior):
         return np.maximum(w, 0) / np.maximum(w, 0).sum()
 
     def _family(self) -> MixtureKernels:
-        return _built_in("ash", self.parts, self.mode != 0)
+        return _built_in("ash", self.parts == "normal", not self._is_centred_normal())
 
     def _space(self) -> parameters.Space:
         return parameters.simplex(len(self.w), math.log(self.smbase))
@@ -126,10 +126,10 @@ class Ash(Prior):
         return self._sk if self.sigma is None else self._sk * self.sigma
 
     def _fixed(self) -> np.ndarray:
-        if self.mode == 0:
+        if self._is_centred_normal():
             return self._sizes()
         self._require_mode()
-        return np.concatenate([self._sizes(), [self.mode]])
+        return np.concatenate([self._sizes(), [self.mode, self.parts == "uniform"]])
 
     def _narrowest(self) -> int:
         return int(np.abs(self._sk).argmin())

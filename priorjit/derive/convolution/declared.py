@@ -134,11 +134,16 @@ def point_normal() -> Mixture:
     return of_law(_law("Mixture", 1 - slab, slab, inner=parts), [slab, s2])
 
 
-def ash(parts: str, has_mode: bool) -> Mixture:
-    """One entry of the grid, which the kernels repeat for any number of sizes."""
-    weight, mode = sp.Symbol("parameter0", positive=True), sp.Symbol("constant0", real=True)
-    centre, builder = mode if has_mode else sp.S.Zero, Parts([weight])
-    name, arguments = ash_part(parts, centre, fn.minimum(size, 0), fn.maximum(size, 0))
+def ash(is_normal: bool, has_mode: bool) -> Mixture:
+    """One entry of the grid, which the kernels repeat for any number of sizes. The constants are the mode
+    and, so that all kinds of uniform part share their kernels, whether a part reaches both ways."""
+    weight, (mode, is_two_sided) = sp.Symbol("parameter0", positive=True), sp.symbols("constant:2", real=True)
+    row = mode if has_mode else sp.S.Zero, fn.minimum(size, 0), fn.maximum(size, 0)
+    (name, both_ways), (_, one_way) = (
+        ash_part("normal" if is_normal else parts, *row) for parts in ("uniform", "half-uniform")
+    )
+    arguments = [fn.where(is_two_sided > 0, *pair) for pair in zip(both_ways, one_way, strict=True)]
+    builder = Parts([weight])
     (part,) = builder.of(_law(name, *arguments), Placement())
     component, slots, names = builder.form([part])
     member = (weight, *(part.values[name] for name in names))
@@ -146,4 +151,4 @@ def ash(parts: str, has_mode: bool) -> Mixture:
     if part.kind != "normal":  # whose formulas hold for a point too
         low, high = (slots[names.index(end)] for end in ("low", "high"))
         groups.insert(0, Group(point(low, []), slots, [member], sp.Eq(low, high)))
-    return Mixture(groups, [weight], [mode] * has_mode, simplices=[[weight]], is_grid=True)
+    return Mixture(groups, [weight], [mode, is_two_sided] * has_mode, simplices=[[weight]], is_grid=True)

@@ -62,7 +62,10 @@ class Maps:
         body = pruned(reads + body, lambda name: name.text.startswith(("parameter", "score")))
         opening = quoted("unit = 0.0")
         if mixture.is_grid:
-            opening += tuple(Assign(expression(v), formula("fixed[len(w)]")) for v in mixture.constants)
+            opening += tuple(
+                Assign(expression(constant), formula("fixed[len(w) + at]", at=index))
+                for index, constant in enumerate(mixture.constants)
+            )
             opening += quoted("for k in range(len(w)):\n    unit = maximum(unit, abs(fixed[k]))")
             body = (For(Name("k"), formula("range(len(w))"), quoted("size = fixed[k]") + body),)
         else:

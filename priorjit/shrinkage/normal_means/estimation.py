@@ -10,6 +10,7 @@ from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import search, weights
 
 _PILOT_ROWS = 20_000
+_STRIDES, _LEAST_SAMPLE = (1600, 160, 16), 1500
 
 
 def pilot_rows(x: np.ndarray, s: np.ndarray, size: int = _PILOT_ROWS) -> tuple[np.ndarray, np.ndarray]:
@@ -20,16 +21,30 @@ def pilot_rows(x: np.ndarray, s: np.ndarray, size: int = _PILOT_ROWS) -> tuple[n
     return x[rows], s[rows]
 
 
+def _stratified(x: np.ndarray, s: np.ndarray, stride: int) -> list[weights.Stratum]:
+    """All the extreme rows, on which a rare component's weight rests, and one in `stride` of the others."""
+    rng = np.random.default_rng(0)
+    some = np.sort(rng.integers(len(x), size=len(x) // stride))
+    distances = x - np.median(x[some[:: 1 + len(some) // 1000]])
+    np.abs(np.divide(distances, s, out=distances), out=distances)
+    is_extreme = distances > np.quantile(distances[some], 1 - 0.25 / stride)
+    others = some[~is_extreme[some]]
+    times = (len(x) - np.count_nonzero(is_extreme)) / len(others)
+    return [weights.Stratum(x[is_extreme], s[is_extreme]), weights.Stratum(x[others], s[others], times)]
+
+
 def _fit_weights(
     prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any, gap: float
 ) -> tuple[Prior, float]:
     # The problem is concave, so the start is ours to choose, and it must leave no component out.
-    start = np.full(prior.k, 1 / prior.k)
-    if len(x) > _PILOT_ROWS:
-        sample = pilot_rows(x, s, len(x) // 8)
-        rough, _ = _fit_weights(prior, *sample, pseudocounts / 8, 1.0)
-        start = (len(sample[0]) * rough._w + start) / (len(sample[0]) + 1)
-    return weights.maximise(prior._replaced(_w=start), x, s, pseudocounts, gap)
+    even = np.full(prior.k, 1 / prior.k)
+    prior, sample = prior._replaced(_w=even), list[weights.Stratum]()
+    for stride in _STRIDES:
+        if len(x) > stride * _LEAST_SAMPLE:
+            sample = _stratified(x, s, stride)
+            rough = weights.maximise(prior, sample, pseudocounts, 10.0 * stride)[0]
+            prior = prior._replaced(_w=(len(x) * rough._w + even) / (len(x) + 1))
+    return weights.maximise(prior, [weights.Stratum(x, s)], pseudocounts, gap, sample)
 
 
 def _fit_parameters(

@@ -46,7 +46,7 @@ def warn_if_narrow(prior: Prior, x: np.ndarray, s: np.ndarray, stacklevel: int =
     wider = np.append(wider, -wider) if prior.parts == "half-uniform" else wider
     extended = Ash(np.append(sizes, wider), parts=prior.parts, mode=prior.mode)
     given, best = (fit_prior(each, x, s, 0.1)[0] for each in (prior, extended))
-    gain = weights.slopes(best, x, s).value - weights.slopes(given, x, s).value
+    gain = weights.loglik(best, x, s) - weights.loglik(given, x, s)
     if gain > _CLEAR_GAIN:
         counts = len(x) * best._w[len(sizes) :]
         needed = np.abs(wider[counts >= min(0.5, counts.max())]).max() / (prior.sigma or 1.0)

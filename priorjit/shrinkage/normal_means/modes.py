@@ -18,13 +18,13 @@ _PILOT_ROWS = 5000
 
 
 def _profile(prior: Ash, x: np.ndarray, s: np.ndarray, null_weight: float) -> Callable[[float], float]:
-    """As in ashr, each mode has a grid of its own, unless the caller has given one."""
+    """As in ashr, the penalty acts on the weights alone, and each mode has a grid of its own by default."""
 
     @functools.cache
     def height(mode: float) -> float:
         placed = with_grid(prior._replaced(mode=mode), x, s)
-        fitted = fit_prior(placed, x, s, 1e-6 + 1e-10 * len(x), null_weight)[0]
-        return weights.slopes(fitted, x, s, placed._pseudocounts(null_weight)).value
+        fitted = fit_prior(placed, x, s, 1e-7 + 1e-11 * len(x), null_weight)[0]
+        return weights.loglik(fitted, x, s)
 
     return lambda mode: height(float(mode))
 

@@ -24,7 +24,7 @@ _MOST_STEPS = 300
 _DIFFERENCE = 1e-5  # in `wmod`; for a location, in standard errors
 _ROUGH = 1e-2  # of log-likelihood: how near a start is taken to its peak, before the best is chosen
 _SAME_PEAK = 0.7  # in `wmod`
-_WIDTH_RATIO, _MOST_WIDTHS = 3.0, 16
+_WIDTH_RATIO, _MOST_WIDTHS = 2.2, 20
 _PROPORTION, _LOCATION, _SCALE, _UNKNOWN = map(
     int, (Role.PROPORTION, Role.LOCATION, Role.SCALE, Role.UNKNOWN)
 )
@@ -306,7 +306,7 @@ def search_peaks(problem: Problem, w: np.ndarray, places: np.ndarray, gap: float
     for index in range(size):
         scanned += roles[index] >= _LOCATION
         proportions += roles[index] == _PROPORTION
-    best = 0
+    best, rare = 0, max(math.log(len(problem.x)), 4.0)  # the logit of a part that serves one row
     for start in range(MOST_PEAKS):
         peaks[start, size] = -math.inf
     for start in range(MOST_PEAKS):  # with even, small and large proportions, and then as given
@@ -322,7 +322,7 @@ def search_peaks(problem: Problem, w: np.ndarray, places: np.ndarray, gap: float
             elif w[index] == limits[0, index] or w[index] == limits[1, index]:
                 wmod[index] = 0.0  # no slope leads away from a bound
             if roles[index] == _PROPORTION and not is_given:
-                wmod[index] = (0.0, -4.0, 4.0)[start]
+                wmod[index] = (0.0, -rare, rare)[start]
             elif roles[index] == _LOCATION and not is_given:
                 _aim(problem, wmod, index, centre)
         for _ in range(0 if is_given else min(scanned, 2)):

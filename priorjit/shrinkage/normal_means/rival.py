@@ -70,7 +70,7 @@ def dense_rival(x: np.ndarray, s: np.ndarray, mode: float, df: np.ndarray | None
 
     def fit(grid: np.ndarray) -> tuple[Prior, float]:
         prior = fit_prior(Ash(grid), x, s, 1e-3)[0]
-        return prior, weights.slopes(prior, x, s).value
+        return prior, weights.loglik(prior, x, s)
 
     rival = _widest_plausible(fit if df is None else StudentLikelihood(x, s, df).fit, x, s)
     return rival and rival._replaced(mode=mode)

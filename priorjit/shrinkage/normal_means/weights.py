@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float64
 from numba.extending import register_jitable
 
 from priorjit.runtime.fixed_kernels import fixed_kernel
@@ -18,14 +21,19 @@ _LARGEST_RATIO = 1e100  # its square must be finite
 
 
 @register_jitable(fastmath={"reassoc", "contract"})
-def _add_products(rows: np.ndarray, total: np.ndarray) -> None:
+def _add_products(rows: np.ndarray, times: float, total: np.ndarray) -> None:
     """BLAS would share each small product among threads, which is 50 times slower when the cores are busy."""
     for j in range(len(rows)):
         for k in range(j + 1):
             product = 0.0
             for i in range(rows.shape[1]):
                 product += rows[j, i] * rows[k, i]
-            total[j, k] = total[k, j] = total[j, k] + product
+            total[j, k] = total[k, j] = total[j, k] + times * product
+
+
+@functools.cache
+def _products_kernel() -> Any:
+    return fixed_kernel(_add_products, (MATRIX, float64, MATRIX))
 
 
 class Slopes(NamedTuple):
@@ -41,24 +49,40 @@ class Slopes(NamedTuple):
         return max(float(self.gradient.max() - self.rows), 0.0)
 
 
-def slopes(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> Slopes:
+class Stratum(NamedTuple):
+    """Rows, each of which stands for `times` of the data's."""
+
+    x: np.ndarray
+    s: np.ndarray
+    times: float = 1.0
+
+
+def slopes(prior: Prior, strata: Sequence[Stratum], pseudocounts: Any = 0.0) -> Slopes:
     """`pseudocounts` are imagined rows that are known to come from each component."""
-    outcome, w = prior._run("gradient", x, s), np.maximum(prior._w, 1e-100)
-    in_weights = outcome.scores[:, 0] if isinstance(prior, Ash) else prior._chain(outcome)
-    gradient = np.minimum(in_weights, _LARGEST_RATIO) + pseudocounts / w
-    return Slopes(outcome.loglik + np.sum(pseudocounts * np.log(w)), gradient, len(x) + np.sum(pseudocounts))
+    w = np.maximum(prior._w, 1e-100)
+    value, gradient, rows = np.sum(pseudocounts * np.log(w)), pseudocounts / w, np.sum(pseudocounts)
+    for x, s, times in strata:
+        outcome = prior._run("gradient", x, s)
+        in_weights = outcome.scores[:, 0] if isinstance(prior, Ash) else prior._chain(outcome)
+        gradient += times * np.minimum(in_weights, _LARGEST_RATIO)
+        value, rows = value + times * outcome.loglik, rows + times * len(x)
+    return Slopes(value, gradient, rows)
 
 
-def curvature(prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: Any = 0.0) -> np.ndarray:
+def loglik(prior: Prior, x: np.ndarray, s: np.ndarray) -> float:
+    """By the kernel that a fit has compiled already."""
+    return prior._run("gradient", x, s).loglik
+
+
+def curvature(prior: Prior, strata: Sequence[Stratum], pseudocounts: Any = 0.0) -> np.ndarray:
     """Minus the Hessian in the weights, summed a block of rows at a time."""
     family, table = prior._family(), prior._table()
     total = np.zeros((int(table[1]), int(table[1])))
-    add_products = fixed_kernel(_add_products, (MATRIX, MATRIX))
-    step = max(_CHUNK // len(total), 256)
-    for first in range(0, len(x), step):
-        add_products(
-            family.run("ratios", x[first : first + step], s[first : first + step], table).rows, total
-        )
+    add_products, step = _products_kernel(), max(_CHUNK // len(total), 256)
+    for x, s, times in strata:
+        for first in range(0, len(x), step):
+            rows = slice(first, first + step)
+            add_products(family.run("ratios", x[rows], s[rows], table).rows, times, total)
     if not isinstance(prior, Ash):  # its components come in another order, and may share a weight
         tables = np.array([family.table(corner, prior._fixed()) for corner in np.eye(prior.k)])
         shares = tables[:, 2 :: family.functions.STRIDE]
@@ -84,10 +108,15 @@ def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray) -> np.ndarray:
 
 
 def maximise(
-    prior: Prior, x: np.ndarray, s: np.ndarray, pseudocounts: np.ndarray, gap: float
+    prior: Prior,
+    strata: Sequence[Stratum],
+    pseudocounts: np.ndarray,
+    gap: float,
+    sample: Sequence[Stratum] = (),
 ) -> tuple[Prior, float]:
-    """Climb from weights that are all positive until the maximum is within `gap`; also the gap reached."""
-    at, bending = slopes(prior, x, s, pseudocounts), None
+    """Climb from weights that are all positive until the maximum is within `gap`; also the gap reached.
+    The first Hessian is that of the `sample`, if there is one."""
+    at, bending = slopes(prior, strata, pseudocounts), None
     for _ in range(_MOST_STEPS):
         if at.gap <= gap:
             break
@@ -95,10 +124,10 @@ def maximise(
         if at.gradient[w > 0].max() > 3 * at.rows:
             # Newton's method only doubles a weight that is far too small, where EM mends it at once.
             prior = prior._replaced(_w=w * at.gradient / (w @ at.gradient))
-            at, bending = slopes(prior, x, s, pseudocounts), None
+            at, bending = slopes(prior, strata, pseudocounts), None
             continue
         if bending is None:
-            bending = curvature(prior, x, s, pseudocounts)
+            bending, sample = curvature(prior, sample or strata, pseudocounts), ()
         direction = newton_target(w, at, bending) - w
         rounding = 1e-14 * (abs(at.value) + at.rows)
         # Far from the top, the model may drop a component that a few rows cannot do without.
@@ -107,7 +136,7 @@ def maximise(
             moved = np.maximum(w + length * direction, 0.0)
             if moved[pseudocounts > 0].all():
                 trial = prior._replaced(_w=moved / moved.sum())
-                there = slopes(trial, x, s, pseudocounts)
+                there = slopes(trial, strata, pseudocounts)
                 if there.value >= at.value - rounding:
                     break
             length /= 2
@@ -122,16 +151,16 @@ def maximise(
 def maximise_tabulated(densities: np.ndarray, counts: np.ndarray, gap: float) -> tuple[np.ndarray, float]:
     """The best weights and their log-likelihood, from each component's density at rows with `counts`."""
 
-    def loglik(w: np.ndarray) -> float:
+    def height(w: np.ndarray) -> float:
         return float(np.sum(counts * np.log(np.einsum("k,ki", w, densities) + 1e-300)))
 
     w = np.full(len(densities), 1 / len(densities))
     for _ in range(_MOST_STEPS):
         ratios = densities / np.einsum("k,ki", w, densities)
-        at = Slopes(loglik(w), np.einsum("ki,i", ratios, counts), counts.sum())
+        at = Slopes(height(w), np.einsum("ki,i", ratios, counts), counts.sum())
         if at.gap <= gap:
             break
         direction = newton_target(w, at, np.einsum("ki,li->kl", ratios * counts, ratios)) - w
         em = w * at.gradient / (w @ at.gradient)
-        w = max([em, *(w + length * direction for length in (0.99, 0.5, 0.1))], key=loglik)
-    return w, loglik(w)
+        w = max([em, *(w + length * direction for length in (0.99, 0.5, 0.1))], key=height)
+    return w, height(w)

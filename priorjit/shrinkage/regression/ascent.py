@@ -48,7 +48,7 @@ def _prior_step(prior: Prior, at: State, null_weight: float) -> tuple[Callable[[
     correlated, since all the coefficients answer it at once; EM, at 0, is safe but crawls.
     """
     if isinstance(prior, Ash):
-        rows = (at.theta, at.errors, prior._pseudocounts(null_weight))
+        rows = ([weights.Stratum(at.theta, at.errors)], prior._pseudocounts(null_weight))
         w, slopes = prior._w, weights.slopes(prior, *rows)
         newton = weights.newton_target(w, slopes, weights.curvature(prior, *rows))
         em = w * slopes.gradient / (w @ slopes.gradient)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.runtime.mixtures import NotFiniteError
+from priorjit.runtime.mixtures import NotFiniteError, elbo_slopes
 from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.designs import Design
@@ -85,23 +85,25 @@ class Objective:
         height = elbo + prior._penalty(self.null_weight)[0]
         return State(prior, sigma, theta, errors, coef, sd, residual, elbo, height)
 
+    def _in_errors(self, at: State) -> tuple[np.ndarray, ...]:
+        """The arguments of the derived slopes: see `derive.convolution.elbo`."""
+        pull = self.design.transposed_times(at.residual / at.sigma) / self.design.norms
+        return at.coef / at.errors, at.sd / at.errors, (at.theta - at.coef) / at.errors, pull
+
     def imbalance(self, at: State) -> np.ndarray:
         """How many standard errors `theta` is from the value that the residual calls for."""
-        pull = self.design.transposed_times(at.residual / at.sigma) / self.design.norms
-        return (at.theta - at.coef) / at.errors - pull
+        return elbo_slopes().in_mean(*self._in_errors(at))
 
     def gradient(self, at: State) -> Gradient:
-        imbalance, shrunk = self.imbalance(at), (at.theta - at.coef) / at.errors
-        outcome = at.prior._run("pullback", at.theta, at.errors, imbalance / at.errors)
-        in_errors = imbalance * (at.sd / at.errors) ** 2
-        log_sigma = self.rows - squared(at.residual / at.sigma) + squared(shrunk)
+        slopes, values = elbo_slopes(), self._in_errors(at)
+        outcome = at.prior._run("pullback", at.theta, at.errors, slopes.in_mean(*values) / at.errors)
+        log_sigma = slopes.of_likelihood(self.rows, squared(at.residual / at.sigma))
         if at.prior.is_scaled:
-            # Scaling the prior and the errors together is the same as shrinking theta.
-            log_sigma += np.sum((imbalance * at.coef - (shrunk + in_errors) * at.theta) / at.errors)
+            log_sigma += slopes.in_log_sigma_if_scaled(*values).sum()
         else:
-            log_sigma += outcome.error_score - len(at.theta)
+            log_sigma += slopes.in_log_sigma(*values).sum() + outcome.error_score
         in_prior = at.prior._free_gradient(outcome, -at.prior._penalty(self.null_weight)[1])
-        return Gradient(in_errors / at.errors, in_prior, log_sigma)
+        return Gradient(slopes.in_estimate(*values) / at.errors, in_prior, log_sigma)
 
     def best_sigma(self, at: State) -> float:
         """Coordinate ascent's update for the residual standard deviation."""

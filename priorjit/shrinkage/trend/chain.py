@@ -62,7 +62,10 @@ class Chain:
         prior, (x, s) = under_noise(self.prior, self.sigma), self.evidence()
         null_weight = self._objective.null_weight
         if isinstance(prior, Ash):
-            counts, sds = prior._w * weights.slopes(prior, x, s).gradient, np.abs(prior._sizes())
+            counts, sds = (
+                prior._w * weights.slopes(prior, [weights.Stratum(x, s)]).gradient,
+                np.abs(prior._sizes()),
+            )
             # Dirichlet pseudocounts: a few knots, shared out, keep sizes not yet seen possible. They taper
             # beyond those seen, or an imagined giant knot would set the width of the band across a gap.
             seen = max(sds[counts > 0.5].max(initial=0.0), _CLEAR * np.median(s))
