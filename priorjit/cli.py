@@ -9,6 +9,7 @@ import itertools
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def _output(options: argparse.Namespace, prior: Prior) -> Iterator[IO[bytes]]:
+def _output(options: argparse.Namespace, prior: Prior | None) -> Iterator[IO[bytes]]:
     """The output file, which takes the place of an existing one only once it is complete."""
     path = options.output
     if path in (None, Path("-")):
@@ -29,7 +30,12 @@ def _output(options: argparse.Namespace, prior: Prior) -> Iterator[IO[bytes]]:
         with path.open("wb") as file:
             yield file
     else:
-        inputs = [options.file, *dict(options.data).values(), *prior.declaration.folder.inputs]
+        inputs = [
+            options.file,
+            *dict(options.data).values(),
+            *(prior.declaration.folder.inputs if prior else ()),
+        ]
+        inputs += [options.prior] if options.prior else []
         if path.exists() and any(map(path.samefile, inputs)):
             raise ValueError(f"the output would overwrite the input {path}.")
         if not (target := path.resolve()).parent.is_dir():
@@ -105,6 +111,30 @@ def _convert(options: argparse.Namespace) -> None:
         file.write(f"{text.rstrip()}\n".encode())
 
 
+def _shrink(options: argparse.Namespace) -> None:
+    from priorjit.api import load
+    from priorjit.commands.shrink import read_estimates, write_results
+    from priorjit.shrinkage import Ash, fit_normal_means
+
+    if options.prior and (options.parts or options.mode is not None):
+        raise ValueError("--parts and --mode are for the default prior, so they cannot go with --prior.")
+    declared = load(options.prior) if options.prior else None
+    prior = declared or Ash(parts=options.parts or "normal", mode=options.mode or 0)
+    has_column = isinstance(options.df, str)
+    given = read_estimates(
+        options.file, {"--x": options.x, "--s": options.s} | ({"--df": options.df} if has_column else {})
+    )
+    df = given.values[2] if has_column else options.df
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        fit = fit_normal_means(given.values[0], given.values[1], prior, options.null_weight, df=df)
+        results = fit.table()
+    with _output(options, declared) as file:
+        write_results(file, given, results)
+    for note in [f"log-likelihood {fit.loglik:.6f} for {fit!r}", *(each.message for each in caught)]:
+        print(f"priorjit: {note}", file=sys.stderr)
+
+
 def _cache(options: argparse.Namespace) -> None:
     from priorjit.runtime import cache
 
@@ -123,6 +153,13 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, at least 0")
 
 
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _named_file(text: str) -> tuple[str, Path]:
     name, _, path = text.partition("=")
     if not path:
@@ -132,7 +169,7 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="priorjit", description="Check, sample and plot a prior from a file."
+        prog="priorjit", description="Check, sample and plot a prior from a file, or shrink estimates."
     )
     parser.add_argument("--version", action="version", version=f"priorjit {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -141,7 +178,7 @@ def _parser() -> argparse.ArgumentParser:
         run: Any, purpose: str, file: str | None = "a .pj file, or bilby's .prior", output: str = ""
     ) -> Any:
         sub = commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
-        sub.set_defaults(run=run, data=[])
+        sub.set_defaults(run=run, data=[], prior=None)
         if file:
             sub.add_argument("file", type=Path, help=file)
             sub.add_argument(
@@ -174,6 +211,26 @@ def _parser() -> argparse.ArgumentParser:
     command(
         _convert, "translate a bilby file", "bilby's .prior file", "a .pj file (default: standard output)"
     )
+    purpose = "shrink a table of estimates, under a prior that is learnt from them"
+    add = command(_shrink, purpose, file=None, output="a CSV file (default: standard output)")
+    add("file", type=Path, help="a text table, such as a CSV file")
+    add("--x", required=True, metavar="COLUMN", help="the estimates, by name or by position from 0")
+    add("--s", required=True, metavar="COLUMN", help="their standard errors")
+    add(
+        "--df",
+        type=_number_or_word,
+        metavar="N",
+        help="the errors' degrees of freedom, or their column's name",
+    )
+    add(
+        "--prior",
+        type=Path,
+        metavar="FILE",
+        help="a prior of one column, whose Hypers are fitted (default: Ash)",
+    )
+    add("--parts", choices=["normal", "uniform", "half-uniform", "positive"], help="of Ash (default: normal)")
+    add("--mode", type=_number_or_word, help="of Ash: a number, or `estimate` (default: 0)")
+    add("--null-weight", type=float, default=10, metavar="W", help="favours the point mass (default: 10)")
     add = command(_cache, "show or clear the cache of compiled kernels", file=None)
     add("action", nargs="?", choices=["info", "clear"], default="info")
     add("--clear", action="store_true", help="the same as the action `clear`")

@@ -1,0 +1,133 @@
+"""`priorjit shrink`: a table of estimates in, and the same rows with their posteriors out."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from priorjit.data.files import column_index
+from priorjit.data.headers import bad_line, decoded, is_missing, number, reader, trimmed
+from priorjit.data.tables import TextTable, text_of
+from priorjit.display.export import csv_rows
+
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_ROWS_AT_ONCE = 2**13
+
+
+class Estimates(NamedTuple):
+    values: np.ndarray  # a row for each of the chosen columns, with NaN for a missing value
+    other_names: list[str]
+    others: list[list[str]]  # each row's remaining cells
+
+
+class _EstimateTable(TextTable):
+    """Unlike a table of samples, it may have missing values, and its other columns are kept."""
+
+    def _rows(self, least: int) -> Iterator[tuple[int, list[str]]]:
+        """Each line's index and cells. Those under the header count, even before the first with a number.
+
+        A row needs `least` cells, filled or not.
+        """
+        layout, lines = self._layout, self._lines
+        start = layout.first_row
+        for index, cells in enumerate(reader(lines[:start], layout.separator)):
+            if trimmed(cells)[layout.columns.start :] == self.names:
+                start = index + 1
+        rows, index = reader(lines[start:], layout.separator, strict=True), start
+        try:
+            for row in rows:
+                cells, end = trimmed(row), layout.columns.stop
+                is_short = len(cells) < end if layout.separator == " " else len(row) < least
+                if len(cells) > end or (cells and is_short and index >= layout.first_row):
+                    raise self._bad(index, f"has {len(cells)} values where other rows have {end}")
+                if cells and cells[layout.columns.start :] != self.names:
+                    yield index, (cells + [""] * end)[layout.columns.start : end]
+                index = start + rows.line_num
+        except csv.Error as error:
+            raise self._bad(index, f"has a misplaced quote ({error})") from None
+
+    def _bad(self, index: int, fault: str) -> ValueError:
+        return bad_line(self._path, index, self._lines[index], fault)
+
+    def _value(self, cell: str, index: int, column: int) -> float:
+        value = self._number(cell)
+        if value != value and not is_missing(cell) and cell.casefold() != "nan":
+            hint = " (write one kind of decimal mark, and no thousands separator)" * (
+                "," in cell or "." in cell
+            )
+            raise self._bad(index, f"has {cell!r} in {self._title(column)}, which is not a number{hint}")
+        return value
+
+    def _with_point(self, cell: str) -> str:
+        is_number = self._layout.decimal_comma and "," in cell and not np.isnan(self._number(cell))
+        return cell.replace(".", "").replace(",", ".") if is_number else cell
+
+    def estimates(self, chosen: Sequence[int]) -> Estimates:
+        """The first two columns are estimates and their standard errors."""
+        self._lines = decoded(self._data).split("\n")
+        kept = [column for column in range(self.width) if column not in chosen]
+        values, others = [], []
+        for index, cells in self._rows(self._layout.columns[max(chosen)] + 1):
+            if index < self._layout.first_row and not is_missing(cells[chosen[0]]):
+                continue  # such as a row of units
+            row = [self._value(cells[column], index, column) for column in chosen]
+            if abs(row[0]) == np.inf or row[1] < 0:
+                fault = "an infinite estimate" if abs(row[0]) == np.inf else "a negative standard error"
+                raise self._bad(index, f"has {fault}")
+            values.append(row)
+            others.append([self._with_point(cells[column]) for column in kept])
+        if others and any(_SUMMARY.fullmatch(cell) for cell in others[-1][:1]):
+            raise self._bad(index, "looks like a summary of the rows above: remove it, or start it with #")
+        columns = np.array(values).reshape(-1, len(chosen)).T
+        for column, numbers in zip(chosen, columns, strict=True):
+            if np.isnan(numbers).all():
+                raise ValueError(f"{self._title(column)} of {self._path} holds no number.")
+        names = [self.names[column] if self.names else str(column) for column in kept]
+        return Estimates(columns, names, others)
+
+
+def read_estimates(path: Path, columns: dict[str, str]) -> Estimates:
+    """`columns` maps each option to its column's name, or to its position from 0."""
+    table = _EstimateTable(path, text_of(path), {name.casefold() for name in columns.values()}, True)
+    chosen = [
+        column_index(table, int(name) if name.isdecimal() else name, option)
+        for option, name in columns.items()
+    ]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"{' and '.join(columns)} must name different columns.")
+    return table.estimates(chosen)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = len(cell) > 1 and cell.startswith(_FORMULA_MARKS) and number(cell) is None
+    return f"'{cell}" if is_formula else cell
+
+
+def write_results(file: IO[bytes], given: Estimates, results: Any) -> None:
+    """`results` is a fit's table, which follows the input's other columns."""
+    names = [f"{name}_given" if name in results else name for name in given.other_names]
+    rows = itertools.chain([[*names, *results]], _joined(given.others, results.to_numpy()))
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        kept = len(names)
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            [*map(_as_text, row[:kept]), *row[kept:]] for row in some
+        )
+        file.write(text.getvalue().encode())
+
+
+def _joined(others: Sequence[list[str]], numbers: np.ndarray) -> Iterator[list[str]]:
+    for first in range(0, len(numbers), _ROWS_AT_ONCE):
+        lines = (
+            csv_rows(numbers[first : first + _ROWS_AT_ONCE]).tobytes().decode().replace("nan", "").split("\n")
+        )
+        for cells, line in zip(others[first : first + _ROWS_AT_ONCE], lines, strict=False):
+            yield cells + line.split(",")

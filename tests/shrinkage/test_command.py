@@ -1,0 +1,69 @@
+"""`priorjit shrink`."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+
+import priorjit as pj
+from priorjit.cli import main
+
+X, S = np.array([0.25, np.nan, -6.5, 1.5, 8.25]), np.array([1.5, np.nan, 0.5, 1.25, 1.0])
+CLEAN = "gene,beta,se\na,0.25,1.5\nb,NA,NA\nc,-6.5,0.5\nd,1.5,1.25\ne,8.25,1.0\n"
+
+
+@pytest.fixture
+def shrink(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(text, options="", status=0):
+        Path("in.csv").write_bytes(text.encode())
+        assert main(f"shrink in.csv --x beta --s se {options}".split()) == status
+        out, err = capsys.readouterr()
+        return err if status or not out else pandas.read_csv(io.StringIO(out))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
+        "Results of May\n" + CLEAN.replace(",", ";").replace(".", ",").replace("beta", "Beta"),
+        CLEAN.replace(",", "\t").replace("NA", ""),
+    ],
+)
+def test_the_table_is_that_of_the_fit(shrink, text):
+    table = shrink(text, "--df 4")
+    assert list(table.pop("gene")) == list("abcde")
+    pandas.testing.assert_frame_equal(table, pj.fit_normal_means(X, S, df=4).table(), rtol=1e-13, atol=0)
+
+
+def test_a_declared_prior_and_a_column_of_freedoms(shrink):
+    Path("g.pj").write_text("b = N(0, 2)")
+    text = "beta,se,n\n" + "".join(f"{x},1,inf\n" for x in (1, 5, -10))
+    assert list(shrink(text, "--prior g.pj --df n").PosteriorMean) == pytest.approx([0.8, 4, -8])
+    assert "overwrite the input" in shrink(text, "--prior g.pj -o g.pj", status=1)
+    assert "cannot go with --prior" in shrink(text, "--prior g.pj --mode 1", status=1)
+
+
+def test_labels_stay_text_and_a_first_row_may_be_missing(shrink):
+    table = shrink('"",beta,se,lfsr\n"x, y",NA,NA,NA\n=1+1,2,1,-0.5\n-,3,1,0\n')
+    assert list(table.iloc[:, 0]) == ["x, y", "'=1+1", "-"] and table.lfsr_given[1] == -0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("beta", "betas"), "did you mean 'betas'"),
+        (CLEAN.replace("1.25", "-1.25"), "line 5 of in.csv has a negative standard error"),
+        (CLEAN.replace("-6.5", "about 6"), "line 4 of in.csv has 'about 6' in column 'beta'"),
+        (CLEAN.replace("d,", "d #2,"), "line 5 of in.csv has 1 values"),
+        (CLEAN + "Total,3.5,4.25\n", "line 7 of in.csv looks like a summary"),
+    ],
+)
+def test_mistakes_are_named(shrink, text, message):
+    assert message in shrink(text, status=1)
