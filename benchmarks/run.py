@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import report, row
 
 MODULES = [
-    *["transforms", "densities", "families", "composites", "samplers", "bilby_files"],
+    *["transforms", "plates", "hypers", "densities", "families", "composites", "samplers", "bilby_files"],
     *["command_line", "shrinkage", "summaries", "joint", "declarations", "start_up", "machines"],
 ]
 
