@@ -24,7 +24,6 @@ GAUSSIAN_PROCESS = """
 """
 
 
-@njit(fastmath=True)
 def loglike(x, gradient, y):
     effects, slopes, total = x[2:], gradient[2:], 0.0
     for i in range(len(y)):
@@ -33,8 +32,8 @@ def loglike(x, gradient, y):
     return total
 
 
-def fused_by_hand(y):
-    @njit(fastmath=True)
+def fused_by_hand(y, jit):
+    @jit
     def density(z, gradient):
         angle = 0.25 * math.pi * math.erfc(-z[1] / math.sqrt(2))
         mu, tau = 5 * z[0], 5 * math.tan(angle)
@@ -68,16 +67,18 @@ def pymc_seconds(y):
         return float(subprocess.check_output(command).split()[-1])
 
 
-def hamiltonian(groups=1000):
+def hamiltonian(fastmath, groups=1000):
     """Each side is called from a compiled loop, as a sampler calls it."""
+    jit = njit(fastmath=fastmath)
     y, z = RNG.normal(size=groups), RNG.normal(size=groups + 2)
     prior = pj.compile(f"mu = N(0, 5)\ntau = HalfCauchy(5)\nt[i] = N(mu, tau) for i in range({groups})")
-    sides = {"ours": pj.samplers.log_density(prior, loglike, data=y), "by hand": fused_by_hand(y)}
+    sides = {"ours": pj.samplers.log_density(prior, jit(loglike), data=y), "by hand": fused_by_hand(y, jit)}
     gradients = {name: np.empty_like(z) for name in sides}
     assert np.isclose(*(density(z, gradients[name]) for name, density in sides.items()))
     assert np.allclose(*gradients.values())
     times = best_times({name: partial(repeated, f, z, gradients[name]) for name, f in sides.items()})
     job, ours = f"log_density in @njit, {groups:,} groups", times["ours"] / CALLS
+    job += ", fastmath in the user's code" if fastmath else ""
     yield Result(job, ours, times["by hand"] / CALLS, "one fused Numba function", 1 / 2.5)
     if "PYMC_PYTHON" in os.environ:
         yield Result(job, ours, pymc_seconds(y), "PyMC on Numba")
@@ -156,7 +157,8 @@ def compile_time(count):
 
 
 def run():
-    yield from hamiltonian()
+    yield from hamiltonian(fastmath=False)
+    yield from hamiltonian(fastmath=True)
     yield from log_normals()
     for count in (300, 1000):
         yield from gaussian_process(count)

@@ -27,7 +27,8 @@ _BY_MODULE = {
     "priorjit.simd.addresses": "call_batch",
     "priorjit.simd.plates": """add_at check check_each live load load_at plate_all plate_step plate_sum store
         store_at""",
-    "priorjit.numerics.dense": """cholesky cholesky_adjoints product product_adjoints solve_lower
+    "priorjit.numerics.cholesky": "cholesky",
+    "priorjit.numerics.dense": """cholesky_adjoints product product_adjoints solve_lower
         solve_lower_adjoints""",
     "priorjit.numerics.products": "add_adjoints add_to_each panel_product sum_of",
     "priorjit.numerics.gamma": "digamma i0e i1e log_beta log_beta_tail log_gamma log_gamma_tail",

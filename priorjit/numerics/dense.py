@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from math import inf, nan
 from typing import Any
 
-from priorjit.numerics.tolerances import ASYMMETRY, SINGULAR
 from priorjit.simd.fortran import routine
 from priorjit.simd.inlining import called
 from priorjit.simd.memory import advanced, clear, release, scratch
@@ -13,9 +11,7 @@ from priorjit.simd.memory import advanced, clear, release, scratch
 _gemv, _ger, _trsv, _trmm, _trsm = (
     routine("blas", name) for name in ("dgemv", "dger", "dtrsv", "dtrmm", "dtrsm")
 )
-_potrf = routine("lapack", "dpotrf")
-_PLAIN, _TRANSPOSED, _UPPER, _LOWER, _LEFT, _RIGHT = map(ord, "NTULLR")
-_BLOCK = 16  # columns that are transposed together, so that both sides stay in the cache
+_PLAIN, _TRANSPOSED, _UPPER, _LEFT, _RIGHT = map(ord, "NTULR")
 
 
 @called
@@ -50,24 +46,6 @@ def solve_lower_adjoints(adjoint: Any, out: Any, factor: Any, vector: Any, size:
         _ger((size, size, -1.0, out, 1, adjoint, 1, to_factor, size))
     for k in range(size if of_vector else 0):
         to_vector[k] += adjoint[k]
-
-
-@called
-def cholesky(out: Any, matrix: Any, size: int) -> None:
-    """The lower factor, or NaN unless the matrix is symmetric and clearly positive definite."""
-    sound = True
-    for first in range(0, size, _BLOCK):
-        for i in range(first, size):
-            for j in range(first, min(first + _BLOCK, i + 1)):
-                entry = out[i * size + j] = matrix[i * size + j]
-                sound &= abs(entry - matrix[j * size + i]) <= ASYMMETRY * abs(entry)
-    for i in range(size):
-        clear(advanced(out, i * size + i + 1), size - i - 1)
-    sound = sound and _potrf((_UPPER, size, out, size, 0)) == 0
-    for i in range(size):
-        sound &= SINGULAR * i * matrix[i * size + i] < out[i * size + i] ** 2 < inf
-    for k in range(0 if sound else size * size):
-        out[k] = nan
 
 
 @called

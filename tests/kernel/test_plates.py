@@ -106,12 +106,12 @@ GAUSSIAN_PROCESS = """
 
 
 def test_a_gaussian_process():
-    t = np.sort(rng.uniform(0, 20, 19))
+    t = np.sort(rng.uniform(0, 20, 27))
     d = abs(t[:, None] - t)
     prior = pj.compile(GAUSSIAN_PROCESS + "v = K @ f", {"d": d, "jitter": 0.1})
 
     def covariance(amp, length):
-        return amp**2 * np.exp(-0.5 * d**2 / length**2) + 0.1 * np.eye(19)
+        return amp**2 * np.exp(-0.5 * d**2 / length**2) + 0.1 * np.eye(27)
 
     def transform(u):
         amp, length = stats.halfnorm.ppf(u[0]), 1 + u[1]
@@ -128,8 +128,8 @@ def test_a_gaussian_process():
         with pytest.raises(
             ValueError, match="`f`: `cov` of MultivariateNormal must be symmetric and positive"
         ):
-            prior.transform(np.full(21, 0.5))
-        assert prior.logpdf(np.r_[0.6, 1.5, np.zeros(19)]) == -np.inf
+            prior.transform(np.full(29, 0.5))
+        assert prior.logpdf(np.r_[0.6, 1.5, np.zeros(27)]) == -np.inf
 
 
 def test_a_fault_names_its_element_and_its_row():
