@@ -17,6 +17,7 @@ from priorjit.model.columns import Column
 from priorjit.model.graph import ancestors
 from priorjit.runtime import storage
 from priorjit.runtime.building import built
+from priorjit.runtime.collector import paused_collector
 from priorjit.runtime.compiled import JOBS, Compiled
 from priorjit.runtime.inputs import checked_rows
 from priorjit.runtime.sampling import VALUES_AT_ONCE, sample
@@ -53,7 +54,8 @@ class Prior:
     """
 
     def __init__(self, declaration: Declaration) -> None:
-        model, laws = built(declaration)
+        with paused_collector():
+            model, laws = built(declaration)
         if not declaration.constrained:
             model = replace(model, requirements=[])
         if not (declaration.constrained and declaration.with_factors):

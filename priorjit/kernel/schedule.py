@@ -21,6 +21,7 @@ from priorjit.model.graph import Stage
 from priorjit.model.model import Model
 
 _MOST_WRITTEN = 32  # steps that compute for each row, and columns
+_FETCHING, _PLACED = (op.Read, op.Take), (op.Read, op.Take, op.Write)
 _MOST_BOUND = 64  # steps for each binding
 
 
@@ -55,13 +56,13 @@ def _by_form(steps: Sequence[Step]) -> dict[Form, list[Step]]:
 
 def _place(step: Step) -> int | None:
     """Where a step reads or writes, unless that is a list of indices."""
-    is_placed = isinstance(step.form.operation, op.Read | op.Take | op.Write)
+    is_placed = isinstance(step.form.operation, _PLACED)
     return step.operands[-1] if is_placed and isinstance(step.operands[-1], int) else None
 
 
 def _listed(steps: Sequence[Step], slots: _Slots, inputs: int) -> tuple[list[list[Step]], dict[Cell, int]]:
     """Every value has a slot. A step that would only copy neighbouring slots is left out."""
-    movers = {step.cell for step in steps if isinstance(step.form.operation, op.Read | op.Take)}
+    movers = {step.cell for step in steps if isinstance(step.form.operation, _FETCHING)}
     left_out = set()
     for step in steps:
         if isinstance(step.form.operation, op.Write) and (place := _place(step)) is not None:
@@ -71,7 +72,7 @@ def _listed(steps: Sequence[Step], slots: _Slots, inputs: int) -> tuple[list[lis
                 left_out.add(step)
     forms: dict[Form, int] = {}
     times: dict[Cell, tuple[int, int]] = {}
-    running = []
+    running: list[list[Step]] = []  # by form
     for step in steps:
         cell, waits = step.cell, [times[parent] for parent in step.parents]
         if cell in movers and (place := _place(step)) is not None:
@@ -80,11 +81,12 @@ def _listed(steps: Sequence[Step], slots: _Slots, inputs: int) -> tuple[list[lis
         elif step not in left_out:
             number = forms.setdefault(step.form, len(forms))
             times[cell] = max([sweep + (earlier > number) for sweep, earlier in waits], default=0), number
-            running.append(step)
+            running += [[]] if number == len(running) else []
+            running[number].append(step)
             if has_value(step.form.operation):
                 slots.reserve(cell)
     sweeps = {cell: sweep for cell, (sweep, _) in times.items()}
-    return [sorted(group, key=lambda step: sweeps[step.cell]) for group in _by_form(running).values()], sweeps
+    return [sorted(group, key=lambda step: sweeps[step.cell]) for group in running], sweeps
 
 
 def _kept(groups: Sequence[Sequence[Step]], job: Job) -> set[Cell]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from priorjit.derive.operations import Derived
 from priorjit.kernel import operations as op
 from priorjit.kernel.jobs import Job
 from priorjit.model.graph import Stage
@@ -33,7 +34,7 @@ class Form(NamedTuple):
 
     @property
     def is_derived(self) -> bool:
-        return not isinstance(self.operation, op.Moving | op.OnWhole)
+        return isinstance(self.operation, Derived)
 
     @property
     def listed(self) -> list[int]:

@@ -59,26 +59,39 @@ def _put(out: Any, start: int, rows: int, total: Real, adds: bool, zero: Real) -
         store(out, 0, load(out, 0, turn) + total if adds else total, turn)
 
 
+@inlined
+def _with_column(sums: Any, weights: Any, x: Real, zero: Real) -> Any:
+    step, turn = plate_step(zero), (0, WIDTH, zero)
+    a, b = load(weights, 0, turn), load(weights, step, turn)
+    c, d = load(weights, 2 * step, turn), load(weights, 3 * step, turn)
+    return (
+        multiply_add(a, x, sums[0]),
+        multiply_add(b, x, sums[1]),
+        multiply_add(c, x, sums[2]),
+        multiply_add(d, x, sums[3]),
+    )
+
+
 @called
 def panel_product(
     out: Any, panels: Any, vector: Any, rows: int, columns: int, part: int, adds: bool, zero: Real
 ) -> None:
-    """Four turns at a time, so that four sums are in flight. `kernel.panels` lays the matrix out."""
-    step, turn = plate_step(zero), (0, WIDTH, zero)
+    """Four turns, and two columns, at a time, so that eight sums are in flight. `kernel.panels` has the layout."""
+    step = plate_step(zero)
     for start in range(0, rows, 4 * step):
         panel = advanced(panels, (start & -PANEL) * columns + start % PANEL)
-        a = b = c = d = zero_lanes()
-        for k in range(
-            start if part == UPPER else 0, min(start + 4 * step, columns) if part == LOWER else columns
-        ):
-            weights, x = advanced(panel, k * PANEL), vector[k]
-            a, b = multiply_add(load(weights, 0, turn), x, a), multiply_add(load(weights, step, turn), x, b)
-            c = multiply_add(load(weights, 2 * step, turn), x, c)
-            d = multiply_add(load(weights, 3 * step, turn), x, d)
-        _put(out, start, rows, a, adds, zero)
-        _put(out, start + step, rows, b, adds, zero)
-        _put(out, start + 2 * step, rows, c, adds, zero)
-        _put(out, start + 3 * step, rows, d, adds, zero)
+        even = odd = zero_lanes(), zero_lanes(), zero_lanes(), zero_lanes()
+        k, end = start if part == UPPER else 0, min(start + 4 * step, columns) if part == LOWER else columns
+        while k + 1 < end:
+            even = _with_column(even, advanced(panel, k * PANEL), vector[k], zero)
+            odd = _with_column(odd, advanced(panel, (k + 1) * PANEL), vector[k + 1], zero)
+            k += 2
+        if k < end:
+            even = _with_column(even, advanced(panel, k * PANEL), vector[k], zero)
+        _put(out, start, rows, even[0] + odd[0], adds, zero)
+        _put(out, start + step, rows, even[1] + odd[1], adds, zero)
+        _put(out, start + 2 * step, rows, even[2] + odd[2], adds, zero)
+        _put(out, start + 3 * step, rows, even[3] + odd[3], adds, zero)
 
 
 @called

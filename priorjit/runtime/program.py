@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -21,6 +22,7 @@ from priorjit.kernel.structure import Layout
 from priorjit.model.columns import Row
 from priorjit.model.model import Model
 from priorjit.runtime.cache import load_module
+from priorjit.runtime.collector import paused_collector
 from priorjit.runtime.table import TableBuilder, aligned_copy
 from priorjit.runtime.threads import LONG, Balancer, on_threads
 from priorjit.simd.plates import ELEMENTS
@@ -31,19 +33,23 @@ _PRODUCTS_PER_STEP = 8
 Kernel = Any  # a Numba dispatcher
 
 
-def _work(step: Step, layout: Layout) -> int:
-    """Roughly, in plain steps."""
-    if isinstance(step.form.operation, op.Moving):
+def _work(steps: Sequence[Step], layout: Layout) -> int:
+    """Of steps of one form, roughly, in plain steps."""
+    form = steps[0].form
+    if isinstance(form.operation, op.Moving):
         return 0
-    sizes = [cell.size or 1 for cell in (step.cell, *step.parents) if cell.size]
-    if isinstance(step.form.operation, op.ConstantProduct):
-        return sizes[0] * sizes[1] // _PRODUCTS_PER_STEP
-    return layout.cost * max(sizes, default=1)
+    if not isinstance(form.operation, op.OnWhole):
+        return layout.cost * sum(step.cell.size or 1 for step in steps)
+    sizes = [[cell.size or 1 for cell in (step.cell, *step.parents)] for step in steps]
+    if isinstance(form.operation, op.ConstantProduct):
+        return sum(map(math.prod, sizes)) // _PRODUCTS_PER_STEP
+    return layout.cost * sum(map(max, sizes))
 
 
 class Executable:
     """All of a program that does not depend on the values of its hyper-parameters."""
 
+    @paused_collector()
     def __init__(self, job: Job, plan: Plan, model: Model) -> None:
         self.job, self.model, self.schedule = job, model, schedule(plan, job, model)
         self.input_row = Row(plan.inputs)
@@ -65,13 +71,10 @@ class Executable:
         self.table = builder.table(plan, free, self.columns)
         self.table.flags.writeable = False
         self.bound_size, self.starts, self.strides = builder.bound_size, builder.starts, builder.strides
-        costs = [
-            (_work(step, layout), step)
-            for steps, layout in zip(self.schedule.steps, self._layouts, strict=True)
-            for step in steps
-        ]
+        by_form = zip(self.schedule.steps, self._layouts, strict=True)
+        costs = [(_work(steps, layout), steps[0].form) for steps, layout in by_form]
         self.work = sum(work for work, _ in costs)
-        along = sum(work for work, step in costs if step.form.is_loop)
+        along = sum(work for work, form in costs if form.is_loop)
         is_wide = self.schedule.row_slots >= _WIDE and along > 0.9 * self.work
         # Then a batch's lanes run along the plates, as a point's do.
         self._row_by_row = is_wide or any(isinstance(form.operation, op.Dense) for form in structure.forms)
