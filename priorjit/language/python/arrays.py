@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions.catalogue import SPELLINGS
-from priorjit.language.python.expression import Expression, as_array, broadcast, elementwise, operand
+from priorjit.language.python.expression import Expression
+from priorjit.language.python.values import ExpressionArray, as_array, choose, packed, whole, wrapped
+from priorjit.language.python.values import elementwise as elementwise
+from priorjit.language.python.vectors import VECTOR_FUNCTIONS, matmul
 
 _OPERATIONS = {
     **{spelling: function.name for spelling, function in SPELLINGS.items() if function.arity < 3},
@@ -47,25 +50,6 @@ UFUNCS: dict[str, Callable[..., Any]] = {
 }
 
 
-class ExpressionArray(np.ndarray):
-    """An array of objects whose comparisons give conditions, where a plain one would ask for their truth."""
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return call_ufunc(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return call_function(function, arguments, options)
-
-    def __getitem__(self, index: Any) -> Any:
-        return choose(index, self) if isinstance(index, Expression) else super().__getitem__(index)
-
-
-def _wrapped(result: Any) -> Any:
-    if isinstance(result, np.ndarray) and result.dtype == object:
-        return result.view(ExpressionArray) if result.ndim else result.item()
-    return result
-
-
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name, (out,) = ufunc.__name__, options.pop("out", (None,))[:1]
     if name not in UFUNCS and ufunc is not np.matmul:
@@ -73,37 +57,75 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     if method == "at" or options.pop("where", True) is not True:
         raise TypeError(f"`at` and `where=` of `{name}` do not work on draws; use pj.where.")
     if ufunc is np.matmul:
-        result = _wrapped(np.matmul(*(as_array(value).astype(object) for value in inputs)))
+        result = matmul(*inputs)
     elif method == "__call__":
         result = UFUNCS[name](*inputs)
     else:
         identity: dict[str, Any] = {"identity": ufunc.identity}  # even None lets it reduce several axes
         on_objects = np.frompyfunc(UFUNCS[name], ufunc.nin, 1, **identity)
         options.pop("dtype", None)
-        result = _wrapped(getattr(on_objects, method)(*map(as_array, inputs), **options))
+        result = packed(getattr(on_objects, method)(*map(as_array, inputs), **options))
     if out is None:
         return result
     out[...] = result
     return out
 
 
-def choose(index: Any, choices: Any) -> Any:
-    """The entry that a discrete draw picks, as `choices[index]` in text."""
+def _array(value: Any) -> Any:
+    return value if isinstance(value, Expression) else wrapped(whole(value))
 
-    def pick(position: Any, *options: Any) -> Any:
-        if not isinstance(position, Expression):
-            return operand(options[int(position)])
-        return Expression("index", (Expression("list", map(operand, options)), position))
 
-    return broadcast(pick, [index, *choices])
+def _reduction(name: str) -> Callable[..., Any]:
+    def reduction(a: Any, axis: int | None = None, **options: Any) -> Any:
+        if options or isinstance(axis, tuple):
+            return NotImplemented
+        if axis is None or np.ndim(a) == 1 and axis in (0, -1):
+            return VECTOR_FUNCTIONS[name](a)
+        first, *rest = np.moveaxis(a, axis, 0)
+        return VECTOR_FUNCTIONS[name](first, *rest) if rest else first
+
+    return reduction
+
+
+def _of_lists(name: str, *dimensions: int) -> Callable[..., Any]:
+    """The language's function, for a call that has no options and whose arguments have these dimensions."""
+
+    def function(*values: Any, **options: Any) -> Any:
+        fits = not options and tuple(len(np.shape(_array(value))) for value in values) == dimensions
+        return VECTOR_FUNCTIONS[name](*values) if fits else NotImplemented
+
+    return function
+
+
+def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rearranging(a: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(a, ExpressionArray) or any(isinstance(v, Expression) for v in arguments):
+            return NotImplemented
+        return a.rearranged(lambda places: function(places, *arguments, **options))
+
+    return rearranging
 
 
 def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    shares = np.linspace(0, 1, num, endpoint=endpoint)
-    return start * (1 - shares) + stop * shares
+    return VECTOR_FUNCTIONS["linspace"](start, stop, num + (not endpoint))[:num]
 
 
+_REARRANGING = (
+    "reshape ravel transpose moveaxis swapaxes flip roll take squeeze expand_dims broadcast_to repeat tile"
+)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, name): _rearranging(getattr(np, name)) for name in _REARRANGING.split()},
+    **{getattr(np, name): _reduction(name) for name in ("sum", "mean", "prod", "min", "max")},
+    **{getattr(np, name): _of_lists(name, 1) for name in ("cumsum", "cumprod", "diff")},
+    np.amin: _reduction("min"),
+    np.amax: _reduction("max"),
+    np.outer: _of_lists("outer", 1, 1),
+    np.linalg.cholesky: _of_lists("cholesky", 2),
+    np.dot: lambda a, b: (
+        matmul(a, b) if np.ndim(_array(a)) and np.ndim(_array(b)) else elementwise("mul", a, b)
+    ),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: len(a.shape),
     np.where: functools.partial(elementwise, "where"),
     np.choose: choose,
     np.linspace: _linspace,
@@ -113,7 +135,30 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
+class _Elements(np.ndarray):
+    """Objects whose comparisons give conditions, where a plain array would ask for their truth."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        result = call_ufunc(ufunc, method, inputs, options)
+        return _by_elements(result)
+
+
+def _by_elements(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_by_elements, value))
+    return np.array(value).view(_Elements) if isinstance(value, ExpressionArray) else value
+
+
 def call_function(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-    if function in _FUNCTIONS:
-        return _FUNCTIONS[function](*arguments, **options)
-    return _wrapped(np.empty(0).__array_function__(function, (np.ndarray,), arguments, options))
+    """What the language has no function for, NumPy works out element by element."""
+    result = _FUNCTIONS[function](*arguments, **options) if function in _FUNCTIONS else NotImplemented
+    if result is NotImplemented:
+        options = {name: _by_elements(value) for name, value in options.items()}
+        result = np.empty(0).__array_function__(
+            function, (np.ndarray,), _by_elements(tuple(arguments)), options
+        )
+    return (
+        type(result)(map(packed, result))
+        if type(result) in (list, tuple) and function is not np.shape
+        else packed(result)
+    )

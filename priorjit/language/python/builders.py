@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from priorjit.functions.catalogue import REDUCTIONS, SPELLINGS
+from priorjit.functions.catalogue import SPELLINGS
 from priorjit.language.errors import PriorError
 from priorjit.language.python.draws import Draw, drawn
-from priorjit.language.python.expression import Expression, Operand, as_array, broadcast, elementwise, operand
+from priorjit.language.python.values import elementwise
+from priorjit.language.python.vectors import VECTOR_FUNCTIONS
 from priorjit.model.distributions import CALLABLE
 
 
@@ -20,26 +18,6 @@ def checked_condition(value: Any) -> Any:
         hint = "`==` and `!=` on a formula of SymPy's give one; write sympy.Eq or sympy.Ne there."
         raise PriorError(f"this condition is a plain {value}, which no draw can change.", hint=hint)
     return value
-
-
-def _reduced(name: str, *items: Any) -> Operand:
-    operands = [operand(item) for item in items]
-    if any(isinstance(item, Expression) for item in operands):
-        return Expression(name, operands)
-    if not operands and name != "sum":
-        raise PriorError(f"{name} of an empty list is undefined.")
-    return operand(getattr(np, name)(operands))
-
-
-def _reduction(name: str) -> Callable[..., Any]:
-    def reduction(first: Any, *rest: Any) -> Any:
-        if rest:
-            return broadcast(functools.partial(_reduced, name), [first, *rest])
-        is_stream = isinstance(first, Iterator) or hasattr(first, "mapping")  # a generator, a dict's values
-        return _reduced(name, *as_array(list(first) if is_stream else first).ravel().tolist())
-
-    reduction.__doc__ = f"The {name} of one list's items, or of several arguments element by element."
-    return reduction
 
 
 def _function(spelling: str) -> Callable[..., Any]:
@@ -56,6 +34,14 @@ def _function(spelling: str) -> Callable[..., Any]:
     return function
 
 
+def _vector_function(name: str) -> Callable[..., Any]:
+    def function(*arguments: Any) -> Any:
+        return VECTOR_FUNCTIONS[name](*arguments)
+
+    function.__doc__ = VECTOR_FUNCTIONS[name].__doc__ or f"The language's `{name}`, of numbers or draws."
+    return function
+
+
 def _distribution(name: str) -> Callable[..., Any]:
     def distribution(*arguments: Any, **keywords: Any) -> Any:
         return drawn(Draw(name, *arguments, **keywords))
@@ -67,7 +53,7 @@ def _distribution(name: str) -> Callable[..., Any]:
 
 def builder(name: str) -> Callable[..., Any]:
     """What `pj.<name>` is: a function that makes a draw, or one of the language's functions."""
-    make = _distribution if name in CALLABLE else _reduction if name in REDUCTIONS else _function
+    make = _distribution if name in CALLABLE else _vector_function if name in VECTOR_FUNCTIONS else _function
     built = make(name)
     built.__name__ = built.__qualname__ = name
     built.__module__ = "priorjit"

@@ -14,18 +14,8 @@ from priorjit.data.files import Choice, sample_width
 from priorjit.data.formats import named_columns
 from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, PriorError
-from priorjit.language.python.expression import (
-    Data,
-    Expression,
-    Operand,
-    Text,
-    Variable,
-    as_array,
-    elements,
-    is_scalar,
-    operand,
-)
-from priorjit.language.units import has_unit
+from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar, shape_of
+from priorjit.language.python.values import ExpressionArray, as_numbers, whole, wrapped
 from priorjit.model.distributions import CALLABLE
 
 _SCIPY_VECTORS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
@@ -128,24 +118,14 @@ def _is_table(value: Any) -> bool:
 
 
 def captured(value: Any) -> Operand:
-    """A value of any shape, copied so that no later change to it reaches the prior."""
-    if is_scalar(value):
-        return operand(value)
+    """As `whole`, but that other libraries' distributions may stand for draws."""
+    if is_scalar(value) or isinstance(value, ExpressionArray):
+        return whole(value)
     if is_foreign(value):
-        return _foreign_draw(value)
-    if isinstance(value, str | bytes | Mapping | set | frozenset) or not hasattr(value, "__len__"):
-        return operand(value)  # which refuses it
-    if has_unit(value):
-        return Data(value.copy())
-    if hasattr(value, "is_Matrix"):
-        return captured(value.tolist())
-    if hasattr(value, "__array__") or all(isinstance(item, int | float) for item in value):
-        value = as_array(value)
-        if not value.ndim:
-            return operand(value.item())
-        if value.dtype != object:
-            return Data(value.copy())
-    return Expression("list", [captured(item) for item in value])
+        return _shaped(_foreign_draw(value))
+    if isinstance(value, list | tuple) and not all(map(is_scalar, value)):
+        return whole([captured(item) for item in value])
+    return whole(value)
 
 
 def _argument(name: str, value: Any) -> Operand:
@@ -156,7 +136,9 @@ def _argument(name: str, value: Any) -> Operand:
     if _is_table(value):
         return Data(copy.deepcopy(value))
     if _holds_text(value):
-        return Expression("list", [_argument("", item) for item in value])
+        return Expression("list", [_argument("", item) for item in value], (len(value),))
+    if name == "dists" and np.iterable(value):
+        return Expression("list", [captured(item) for item in value])
     value = captured(value)
     # Empirical of a table has one column or several, as the name that it defines will decide.
     call = whole_draw(value) if name == "dist" else None
@@ -165,25 +147,17 @@ def _argument(name: str, value: Any) -> Operand:
 
 def _holds_text(value: Any) -> bool:
     is_numeric = getattr(getattr(value, "dtype", None), "kind", "O") in "fiub"
-    is_list = hasattr(value, "__len__") and np.iterable(value)
+    is_list = hasattr(value, "__len__") and np.iterable(value) and not isinstance(value, ExpressionArray)
     return is_list and not is_numeric and any(isinstance(item, str | os.PathLike) for item in value)
-
-
-def _shape_of(value: Operand | None) -> tuple[int, ...]:
-    if isinstance(value, Data):
-        return np.shape(value.value)
-    if isinstance(value, Expression) and value.operation == "list":
-        return (len(value.operands), *(_shape_of(value.operands[0]) if value.operands else ()))
-    return ()
 
 
 def _samples_shape(given: dict[str, Any]) -> tuple[int, ...]:
     """That of one sample. A table's weights are no part of it."""
     samples = given["samples"]
     if "column" in given:
-        return _shape_of(given["column"])
+        return shape_of(given["column"])
     if not isinstance(samples, Data) or (columns := named_columns(samples.value)) is None:
-        return _shape_of(samples)[1:]
+        return shape_of(samples)[1:]
 
     def column(name: str, for_array: str | None) -> Any:
         value = given.get(name)
@@ -201,26 +175,35 @@ def _shape(call: Draw) -> tuple[int, ...]:
     given: dict[str, Any] = dict(call.arguments())
     if isinstance(call, ScipyDraw):
         return ()
+    if "size" in given:
+        return tuple(int(length) for length in np.ravel(as_numbers(given["size"])))
+    if call.family == "Hyper":
+        return shape_of(given["value"])
     if CALLABLE[call.family].broadcasts:
-        return np.broadcast_shapes(*map(_shape_of, given.values()))
+        return np.broadcast_shapes(*map(shape_of, given.values()))
     if call.family in ("Ordered", "LKJ"):
         k = int(given["k"])
         return (k if call.family == "Ordered" else k * (k - 1) // 2,)
     if call.family == "Empirical":
         shape = _samples_shape(given)
         return () if shape == (1,) else shape
-    return _shape_of(given.get("mean", given.get("alpha")))[:1]
+    return shape_of(given.get("mean", given.get("alpha", 0.0)))[:1]
 
 
-def drawn(call: Draw) -> Any:
-    """The call's value, which is an array if it has several."""
+def _shaped(call: Draw) -> Draw:
     try:
         shape = _shape(call)
     except (KeyError, TypeError, ValueError, OverflowError, StopIteration):
         return call  # compiling names the argument at fault
     if math.prod(shape) > MOST_COLUMNS:
         raise PriorError(f"a prior is limited to {MOST_COLUMNS:,} columns.")
-    return elements(call, shape if min(shape, default=1) > 0 else ())
+    call.shape = shape if min(shape, default=1) > 0 else ()
+    return call
+
+
+def drawn(call: Draw) -> Any:
+    """The call's value, which is an array if it has several."""
+    return wrapped(_shaped(call))
 
 
 def draw(distribution: Any) -> Any:
@@ -237,5 +220,8 @@ def whole_draw(value: Operand) -> Draw | None:
     indexed = [v.operands for v in value.operands if isinstance(v, Expression) and v.operation == "index"]
     if len(indexed) < len(value.operands) or not isinstance(call := indexed[0][0], Draw):
         return None
-    is_in_order = all(whole is call and index == [k] for k, (whole, *index) in enumerate(indexed))
-    return call if is_in_order and _shape(call) == (len(indexed),) else None
+    positions = [
+        index for source, *index in indexed if source is call and all(type(k) is float for k in index)
+    ]
+    is_in_order = positions == [[k] for k in range(len(indexed))]
+    return call if is_in_order and call.shape == (len(indexed),) else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,6 @@ import numpy as np
 
 from priorjit.functions.catalogue import VALUES
 from priorjit.language.errors import PriorError
-from priorjit.language.units import has_unit
 
 _serials = itertools.count()
 
@@ -22,7 +20,8 @@ def _operator(operation: str, swap: bool = False) -> Callable[[Expression, Any],
     def method(self: Expression, other: Any) -> Any:
         if not (is_scalar(other) or isinstance(other, list | tuple | range) or _is_array(other)):
             return NotImplemented
-        return elementwise(operation, *((other, self) if swap else (self, other)))
+        pair = (other, self) if swap else (self, other)
+        return apply(operation, *pair) if is_scalar(other) else _numpy().elementwise(operation, *pair)
 
     return method
 
@@ -34,13 +33,16 @@ def _numpy() -> Any:
 
 
 class Expression:
-    """`operation` is one of the language's, or "index", or else a subclass says what the value is."""
+    """`operation` is one of the language's or a kind of syntax, or else a subclass says what the value is.
 
-    __slots__ = ("operation", "operands", "serial", "variables", "stand_in")
+    One that has a `shape` reaches the user inside an `ExpressionArray`.
+    """
+
+    __slots__ = ("operation", "operands", "shape", "serial", "variables", "stand_in")
     _op_priority = 0.0  # its presence makes SymPy's operators leave the arithmetic to ours
 
-    def __init__(self, operation: str, operands: Iterable[Operand] = ()) -> None:
-        self.operation, self.operands = operation, tuple(operands)
+    def __init__(self, operation: str, operands: Iterable[Operand] = (), shape: tuple[int, ...] = ()) -> None:
+        self.operation, self.operands, self.shape = operation, tuple(operands), shape
         self.serial = next(_serials)  # operands always come earlier
         self.variables: frozenset[int] = _NO_VARIABLES  # of the formulas that it is part of, by serial
         self.stand_in: Any = None  # for SymPy
@@ -134,7 +136,7 @@ class Data(Expression):
     __slots__ = ("value",)
 
     def __init__(self, value: Any) -> None:
-        super().__init__("data")
+        super().__init__("data", shape=getattr(value, "shape", ()))
         self.value = value
 
 
@@ -190,7 +192,7 @@ def operand(value: Any) -> Operand:
     raise PriorError(f"{value} is not a real number.")
 
 
-def _folded(operation: str, operands: Sequence[Any]) -> Any:
+def folded(operation: str, operands: Sequence[Any]) -> Any:
     with np.errstate(all="ignore"):
         result = np.asarray(VALUES[operation](*operands), float)
     if np.isnan(result).any():
@@ -203,54 +205,9 @@ def _folded(operation: str, operands: Sequence[Any]) -> Any:
 def apply(operation: str, *scalars: Any) -> Operand:
     operands = [operand(value) for value in scalars]
     if not any(isinstance(value, Expression) for value in operands):
-        return _folded(operation, operands)
+        return folded(operation, operands)
     return Expression(operation, operands)
 
 
-def elements(whole: Expression, shape: tuple[int, ...]) -> Any:
-    """An array of the parts of a value with this shape, or the value itself if it has none."""
-    parts = [Expression("index", (whole, *map(float, index))) for index in np.ndindex(shape) if index]
-    return packed(parts, shape) if shape else whole
-
-
-def packed(items: Sequence[Operand], shape: tuple[int, ...]) -> Any:
-    if not shape:
-        return items[0]
-    if not any(isinstance(item, Expression) for item in items):
-        return np.array(items, float).reshape(shape)
-    return np.fromiter(items, object, math.prod(shape)).reshape(shape).view(_numpy().ExpressionArray)
-
-
-def as_array(value: Any) -> np.ndarray:
-    """A plain array of floats, or of objects if any is not a number."""
-    if np.ma.is_masked(value):
-        raise PriorError("this array has masked entries.", hint="pass its .compressed().")
-    if has_unit(value):
-        return np.asarray(elements(Data(value.copy()), np.shape(value)), object)
-    if isinstance(value, list | tuple) and not all(map(is_scalar, value)):
-        value = [as_array(item) for item in value]
-        if len({row.shape for row in value}) > 1:
-            raise PriorError("the rows of this list differ in length.")
-        return np.stack(value)
-    array = np.asarray(value)
-    return array.astype(float if array.dtype.kind in "fiub" else object, copy=False)
-
-
-def broadcast(function: Callable[..., Operand], values: Sequence[Any]) -> Any:
-    arrays = [as_array(value) for value in values]
-    try:
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    except ValueError:
-        shapes = " and ".join(str(array.shape) for array in arrays if array.ndim)
-        raise PriorError(f"these lists do not match in size: {shapes}.") from None
-    columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
-    return packed([function(*row) for row in zip(*columns, strict=True)], shape)
-
-
-def elementwise(operation: str, *values: Any) -> Any:
-    if all(map(is_scalar, values)):
-        return apply(operation, *values)
-    arrays = [as_array(value) for value in values]
-    if all(array.dtype != object for array in arrays):
-        return _folded(operation, arrays)
-    return broadcast(lambda *row: apply(operation, *row), arrays)
+def shape_of(value: Operand) -> tuple[int, ...]:
+    return value.shape if isinstance(value, Expression) else ()

@@ -15,12 +15,13 @@ from priorjit.language.python.builders import checked_condition
 from priorjit.language.python.draws import Draw, ScipyDraw, captured, distribution_slots, whole_draw
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar
 from priorjit.language.python.foreign import ScipyTables
+from priorjit.language.python.values import ExpressionArray
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import MOST_IN_FORMULA
 
-_INFIX = {"add", "sub", "mul", "div", "floor_div", "mod", "pow", "and", "or"}
+_INFIX = {"add", "sub", "mul", "div", "floor_div", "mod", "pow", "and", "or", "matmul"}
 _PREFIX = {"neg", "copy", "not"}
-_WRITTEN_IN_PLACE = {"data", "name", "string", "list", "function"}
+_WRITTEN_IN_PLACE = {"data", "name", "string", "list", "function", "slice", "none"}
 
 
 def _values_used(roots: Sequence[tuple[Operand, Span]]) -> dict[Expression, Span]:
@@ -115,7 +116,7 @@ class _Writer:
         if operation in _INFIX:
             return self._chain(value, depth)
         children = [self.value(item, depth) for item in operands]
-        if operation in ("list", "index"):
+        if operation in ("list", "index", "slice", "none"):
             return self.tree(operation, None, *children)
         if operation in COMPARISONS:
             return self.tree("comparison", (operation,), *children)
@@ -205,25 +206,32 @@ def _annotations(periodic: Iterable[str], labels: Mapping[str, str], units: Mapp
     return [Tree("annotation", note, (), Span(0, 0, str(note[1]))) for note in notes]
 
 
+def _several(values: Any) -> Iterable[Any]:
+    return [values] if is_scalar(values) or isinstance(values, str | ExpressionArray) else values
+
+
 def converted(
     declaration: Mapping[Any, Any],
     require: Any,
     periodic: Iterable[str],
     labels: Mapping[str, str],
     units: Mapping[str, str],
+    factors: Any = (),
 ) -> tuple[list[Tree], dict[str, Any]]:
     annotations = _annotations(periodic, labels, units)
     entries = [(_names(key), _entry(", ".join(_names(key)), value)) for key, value in declaration.items()]
-    conditions = [require] if is_scalar(require) or isinstance(require, str) else require
-    requirements = [_entry("require", checked_condition(condition)) for condition in conditions]
+    requirements = [_entry("require", checked_condition(condition)) for condition in _several(require)]
+    terms = [_entry("factors", term) for term in _several(factors)]
     homes: dict[Expression, tuple[str, ...]] = {}
     for names, (value, _) in entries:
         if isinstance(value, Draw) and _reads_names(value):
             homes.setdefault(value, names)
-    writer = _Writer(_values_used([entry for _, entry in entries] + requirements), homes)
+    writer = _Writer(_values_used([entry for _, entry in entries] + requirements + terms), homes)
     statements = writer.hidden_statements()
     for names, (value, writer.span) in entries:
         statements.append(writer.definition(names, value))
     for value, writer.span in requirements:
         statements.append(writer.tree("requirement", None, writer.value(value)))
+    for value, writer.span in terms:
+        statements.append(writer.tree("factor", None, writer.value(value)))
     return statements + annotations, writer.data

@@ -1,0 +1,251 @@
+"""Numbers, draws and arrays of either, as operands; and operations on them, element by element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from priorjit.language.errors import PriorError
+from priorjit.language.python.expression import (
+    Data,
+    Expression,
+    Operand,
+    apply,
+    folded,
+    is_scalar,
+    operand,
+    shape_of,
+)
+from priorjit.language.units import has_unit
+
+_METHODS = "sum mean prod min max cumsum cumprod dot clip ravel transpose squeeze repeat take var std trace"
+
+
+class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array that depends on draws. It stays one expression until its elements are asked for."""
+
+    __array_priority__ = 100.0
+    __pandas_priority__ = 5000
+    __hash__ = None  # type: ignore[assignment]
+    dtype = np.dtype(object)
+
+    def __init__(self, expression: Expression) -> None:
+        self.shape, self.ndim, self.size = (
+            expression.shape,
+            len(expression.shape),
+            math.prod(expression.shape),
+        )
+        self._expression: Expression | None = expression
+        self._elements: np.ndarray | None = None
+
+    @property
+    def expression(self) -> Expression:
+        if self._expression is None:
+            self._expression = listed(self.elements)
+        return self._expression
+
+    @property
+    def elements(self) -> np.ndarray:
+        if self._elements is None:
+            self._elements = elements_of(self.expression)
+        return self._elements
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.elements.astype(dtype or object)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from priorjit.language.python.arrays import call_ufunc
+
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        from priorjit.language.python.arrays import call_function
+
+        return call_function(function, arguments, options)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.expression)  # which says why not
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, Expression | ExpressionArray) for part in parts):
+            first = (
+                choose(parts[0], self)
+                if isinstance(parts[0], Expression | ExpressionArray)
+                else self[parts[0]]
+            )
+            return first[(slice(None),) * isinstance(parts[0], slice) + parts[1:]] if parts[1:] else first
+        if self._expression is None or self._expression.operation == "list":
+            return packed(self.elements[key])
+        if not all(type(part) is int or isinstance(part, np.integer | slice) for part in parts):
+            return self.rearranged(lambda places: places[key])
+        shape = np.broadcast_to(0, self.shape)[key].shape
+        indices = [_index(part, length) for part, length in zip(parts, self.shape, strict=False)]
+        return wrapped(Expression("index", (self._expression, *indices), shape))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key is Ellipsis and np.shape(value) == self.shape and isinstance(value, ExpressionArray):
+            self._expression, self._elements = value.expression, None
+        else:
+            self.elements[key] = operand(value) if is_scalar(value) else as_array(value)
+            self._expression = None
+
+    def rearranged(self, change: Callable[[np.ndarray], Any]) -> Any:
+        """After a change that only moves elements."""
+        if self.expression.operation == "list":
+            return packed(change(self.elements))
+        places = np.unravel_index(change(np.arange(self.size).reshape(self.shape)), self.shape)
+        indices = [whole(axis) for axis in places]
+        return wrapped(Expression("index", (self.expression, *indices), np.shape(places[0])))
+
+    @property
+    def T(self) -> Any:
+        return self.rearranged(np.transpose)
+
+    @property
+    def flat(self) -> Any:
+        return self.rearranged(np.ravel)
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return self.rearranged(lambda places: places.reshape(*shape, **options))
+
+    def flatten(self) -> Any:
+        return self.flat
+
+    def copy(self) -> ExpressionArray:
+        return ExpressionArray(self.expression)
+
+    __copy__ = copy
+
+    def tolist(self) -> list[Any]:
+        return self.elements.tolist()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in _METHODS.split():
+            raise AttributeError(f"an array of draws has no attribute {name!r}")
+        return lambda *arguments, **options: getattr(np, name)(self, *arguments, **options)
+
+    def __repr__(self) -> str:
+        return f"<{self.expression!r}, of the shape {self.shape}>"
+
+
+def _index(part: int | np.integer | slice, length: int) -> Operand:
+    """With no negative index, which the language refuses."""
+    if not isinstance(part, slice):
+        return float(part % length)
+    start, stop, step = part.indices(length)
+    return Expression("slice", [float(start), float(stop) if stop >= 0 else Expression("none"), float(step)])
+
+
+def listed(items: Sequence[Any] | np.ndarray) -> Expression:
+    parts = [whole(item) for item in items]
+    if len(shapes := set(map(shape_of, parts))) > 1:
+        raise PriorError("the rows of this list differ in length.")
+    return Expression("list", parts, (len(parts), *next(iter(shapes), ())))
+
+
+def whole(value: Any) -> Operand:
+    """A value of any shape as one operand, copied so that no later change to it reaches the prior."""
+    if isinstance(value, ExpressionArray):
+        return value.expression
+    if (
+        is_scalar(value)
+        or isinstance(value, str | bytes | dict | set | frozenset)
+        or not hasattr(value, "__len__")
+    ):
+        return operand(value)  # which refuses what is no number
+    if np.ma.is_masked(value):
+        raise PriorError("this array has masked entries.", hint="pass its .compressed().")
+    if has_unit(value):
+        return Data(value.copy())
+    if hasattr(value, "is_Matrix"):
+        return listed(value.tolist())
+    if hasattr(value, "__array__") or all(isinstance(item, int | float) for item in value):
+        value = np.asarray(value)
+        if not value.ndim:
+            return operand(value.item())
+        if value.dtype.kind in "fiub":
+            return Data(value.astype(float))
+    parts = listed(value)
+    numbers = [as_numbers(part) for part in parts.operands]
+    return parts if any(part is None for part in numbers) else Data(np.array(numbers))
+
+
+def as_numbers(value: Operand) -> Any:
+    """A float or an array of them, or None if it has a unit or depends on a draw."""
+    if isinstance(value, Data):
+        return value.value if type(value.value) is np.ndarray else None
+    return None if isinstance(value, Expression) else value
+
+
+def elements_of(value: Operand) -> np.ndarray:
+    """A new plain array: of floats, or of objects if any element is no number."""
+    if (numbers := as_numbers(value)) is not None:
+        return np.array(numbers)
+    assert isinstance(value, Expression)
+    items = np.empty(value.shape, object)
+    if value.operation == "list":
+        for k, part in enumerate(value.operands):
+            items[k] = elements_of(part) if shape_of(part) else part
+    else:
+        for index in np.ndindex(value.shape):
+            items[index] = Expression("index", (value, *map(float, index))) if index else value
+    return items
+
+
+def as_array(value: Any) -> np.ndarray:
+    return value.elements if isinstance(value, ExpressionArray) else elements_of(whole(value))
+
+
+def wrapped(value: Operand) -> Any:
+    """As a user holds it."""
+    if not isinstance(value, Expression) or not value.shape:
+        return value
+    if (numbers := as_numbers(value)) is not None:
+        return numbers
+    return ExpressionArray(value) if all(value.shape) else np.empty(value.shape)
+
+
+def packed(result: Any) -> Any:
+    """What NumPy gave for plain arrays of objects, as a user holds it."""
+    return wrapped(whole(result)) if isinstance(result, np.ndarray) and result.dtype == object else result
+
+
+def common_shape(operands: Sequence[Operand]) -> tuple[int, ...]:
+    shapes = [shape_of(value) for value in operands]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        shown = " and ".join(str(shape) for shape in shapes if shape)
+        raise PriorError(f"these lists do not match in size: {shown}.") from None
+
+
+def elementwise(operation: str, *values: Any) -> Any:
+    if all(map(is_scalar, values)):
+        return apply(operation, *values)
+    operands = [whole(value) for value in values]
+    shape, numbers = common_shape(operands), [as_numbers(value) for value in operands]
+    if not any(value is None for value in numbers):
+        return folded(operation, numbers)
+    return wrapped(Expression(operation, operands, shape))
+
+
+def choose(index: Any, choices: Any) -> Any:
+    """The entry that a discrete draw picks, as `choices[index]` in text."""
+    if is_scalar(index) and isinstance(position := operand(index), Expression):
+        options = whole(choices)
+        return wrapped(Expression("index", (options, position), shape_of(options)[1:]))
+
+    def pick(position: Any, *options: Any) -> Any:
+        return choose(position, options) if isinstance(position, Expression) else options[int(position)]
+
+    return packed(np.frompyfunc(pick, 1 + len(choices), 1)(as_array(index), *map(as_array, choices)))

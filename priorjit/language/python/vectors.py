@@ -1,0 +1,88 @@
+"""The language's functions of whole lists and matrices."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from priorjit.functions.catalogue import REDUCTIONS
+from priorjit.language.errors import PriorError
+from priorjit.language.python.expression import Expression, is_scalar, operand, shape_of
+from priorjit.language.python.values import as_numbers, common_shape, elementwise, whole, wrapped
+from priorjit.simd.bindings import special
+
+Function = Callable[..., Any]
+
+
+def _on_whole_values(name: str, on_numbers: Function, on_shapes: Function | None = None) -> Function:
+    """Without `on_shapes`, the shape of the result is that which NumPy gives for zeros."""
+
+    def function(*values: Any) -> Any:
+        operands = [whole(value) for value in values]
+        numbers, shapes = [as_numbers(v) for v in operands], [shape_of(v) for v in operands]
+        try:
+            if not any(value is None for value in numbers):
+                return wrapped(whole(on_numbers(*numbers)))
+            shape = on_shapes(*shapes) if on_shapes else np.shape(on_numbers(*map(np.zeros, shapes)))
+        except (TypeError, ValueError) as error:
+            shown = " and ".join(map(str, shapes))
+            raise PriorError(f"{name} cannot take these values, of the shapes {shown}: {error}") from None
+        return wrapped(Expression(name, operands, shape))
+
+    return function
+
+
+def _product_shape(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
+    if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2 and left[-1] == right[0]):
+        raise ValueError("they do not fit in a product by `@`.")
+    return *left[:-1], *right[1:]
+
+
+def _of_list(name: str, on_numbers: Function) -> Function:
+    of_one = _on_whole_values(name, on_numbers, lambda shape: ())
+
+    def reduction(first: Any, *rest: Any) -> Any:
+        if not rest:
+            is_stream = isinstance(first, Iterator) or hasattr(
+                first, "mapping"
+            )  # a generator, a dict's values
+            return of_one(list(first) if is_stream else first)
+        if name not in REDUCTIONS or all(map(is_scalar, (first, *rest))):
+            return of_one([first, *rest])
+        total = functools.reduce(functools.partial(elementwise, REDUCTIONS[name]), rest, first)
+        return total / (1 + len(rest)) if name == "mean" else total
+
+    reduction.__doc__ = f"The {name} of one list's items, or of several arguments element by element."
+    return reduction
+
+
+def _mean(values: np.ndarray) -> float:
+    if not np.size(values):
+        raise ValueError("that of an empty list is undefined.")
+    return float(np.mean(values))
+
+
+def _linspace(start: Any, stop: Any, count: int = 50) -> Any:
+    ends = [whole(start), whole(stop)]
+    if not any(as_numbers(end) is None for end in ends):
+        return np.linspace(start, stop, count)
+    if common_shape(ends):
+        shares = np.linspace(0, 1, count).reshape(-1, *[1] * len(common_shape(ends)))
+        return elementwise("mul", 1 - shares, start) + elementwise("mul", shares, stop)
+    return wrapped(Expression("linspace", [*ends, operand(count)], (count,)))
+
+
+matmul = _on_whole_values("matmul", np.matmul, _product_shape)
+VECTOR_FUNCTIONS: dict[str, Function] = {
+    **{name: _of_list(name, getattr(np, name)) for name in ("sum", "prod", "min", "max")},
+    "mean": _of_list("mean", _mean),
+    "logsumexp": _of_list("logsumexp", special("logsumexp")),
+    "softmax": _on_whole_values("softmax", special("softmax"), lambda shape: shape),
+    "cholesky": _on_whole_values("cholesky", np.linalg.cholesky, lambda shape: shape),
+    **{name: _on_whole_values(name, getattr(np, name)) for name in ("cumsum", "cumprod", "diff", "outer")},
+    **{name: getattr(np, name) for name in ("zeros", "ones", "eye")},
+    "linspace": _linspace,
+}
