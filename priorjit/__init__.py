@@ -18,6 +18,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "priorjit.api": "compile load",
     "priorjit.language.python.draws": "draw",
+    "priorjit.language.python.external": "function",
     "priorjit.prior": "Prior",
     "priorjit.shrinkage": """Ash PointNormal ShrinkagePrior
         fit_normal_means fit_regression fit_trend posterior""",

@@ -10,6 +10,8 @@ from typing import Any
 
 from priorjit.language.errors import MOST_CHARACTERS, PriorError
 from priorjit.language.folder import Folder
+from priorjit.model.distributions import CALLABLE
+from priorjit.model.external import as_pair
 from priorjit.prior import Prior
 from priorjit.runtime.storage import Declaration
 
@@ -18,61 +20,63 @@ def compile(
     declaration: str | Mapping[Any, Any],
     data: Mapping[str, Any] | None = None,
     *,
+    functions: Mapping[str, Any] | None = None,
     require: Iterable[Any] = (),
+    factors: Iterable[Any] = (),
     periodic: Iterable[str] = (),
     labels: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> Prior:
-    """A prior from text, whose names may also come from `data`, or from a dict of draws or bilby's priors."""
-    if isinstance(declaration, Mapping) and _holds_bilby_priors(declaration):
-        if _any_given(require, periodic, labels, units):
+    """A prior from text, or from a dict of draws or bilby's priors.
+
+    Text may also use the names in `data`, and call the jitted `functions`. The other options are for a dict.
+    """
+    options = {"require": require, "factors": factors, "periodic": periodic, "labels": labels, "units": units}
+    options = {name: value for name, value in options.items() if _is_given(value)}
+    if isinstance(declaration, str):
+        if options:
+            hint = "write `require a < b`, `factor a ~ N(0, 1)` or {periodic}."
+            raise PriorError("constraints and annotations go in the text.", hint=hint)
+        prior = Prior(Declaration(declaration, {} if data is None else data, functions=_checked(functions)))
+    elif not isinstance(declaration, Mapping):
+        hint = "for a file, use pj.load."
+        raise PriorError(f"a declaration is text or a dict, not a {type(declaration).__name__}.", hint=hint)
+    elif _holds_bilby_priors(declaration):
+        if options:
             hint = 'add statements with pj.load(priors, extra="require a < b").'
             raise PriorError("bilby's priors bring their own constraints and annotations.", hint=hint)
-        return load_bilby(declaration, data)
-    prior = _declared(declaration, data, require, periodic, labels, units)
+        return load_bilby(declaration, data, functions=functions)
+    else:
+        prior = _from_python(declaration, data, functions, options)
     if not prior.ndim:  # only a file, such as one of injection values, may be all constants
         raise PriorError("this declaration draws nothing.", hint="write, say, x = Normal(0, 1).")
     return prior
 
 
-def _declared(
-    declaration: str | Mapping[Any, Any],
-    data: Mapping[str, Any] | None,
-    require: Iterable[Any],
-    periodic: Iterable[str],
-    labels: Mapping[str, str] | None,
-    units: Mapping[str, str] | None,
-) -> Prior:
-    if isinstance(declaration, str):
-        if _any_given(require, periodic, labels, units):
-            raise PriorError(
-                "constraints and annotations go in the text.", hint="write `require a < b` or {periodic}."
-            )
-        return Prior(Declaration(declaration, {} if data is None else data))
-    if not isinstance(declaration, Mapping):
-        raise PriorError(
-            f"a declaration is text or a dict, not a {type(declaration).__name__}.",
-            hint="for a file, use pj.load.",
-        )
+def _from_python(declaration: Mapping[Any, Any], data: Any, functions: Any, options: dict[str, Any]) -> Prior:
     if data:
         raise PriorError("`data` is for text.", hint="in a dict, use the arrays themselves.")
+    if functions:
+        raise PriorError("`functions` is for text.", hint="in a dict, call pj.function(f).")
     from priorjit.language.python.statements import converted
 
-    return Prior(
-        Declaration(
-            *converted(
-                declaration,
-                () if require is None else require,
-                () if periodic is None else periodic,
-                labels or {},
-                units or {},
-            )
-        )
-    )
+    statements, arrays, called = converted(declaration, **options)
+    return Prior(Declaration(statements, arrays, functions=called))
 
 
-def _any_given(*options: Any) -> bool:
-    return any(option not in ((), [], None, {}) for option in options)
+def _is_given(option: Any) -> bool:
+    return option is not None and not (isinstance(option, tuple | list | dict) and not option)
+
+
+def _checked(functions: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(functions, Mapping | None):
+        raise PriorError("`functions` must be a dict by name.", hint='write, say, {"radius": radius}.')
+    for name, given in (functions or {}).items():
+        if name in CALLABLE:
+            raise PriorError(f"`{name}` is a distribution, so no function can have that name.")
+        if not callable(as_pair(given)[0]):
+            raise PriorError(f"`{name}` in `functions` is no function.", hint="pass numbers in data=.")
+    return dict(functions or {})
 
 
 def read_text(path: Path) -> str:
@@ -95,23 +99,33 @@ def load(
     data: Mapping[str, Any] | None = None,
     *,
     extra: str = "",
+    functions: Mapping[str, Any] | None = None,
 ) -> Prior:
     """A prior from a file, which is bilby's if its name ends in `.prior` or `.json`, or from a `PriorDict`.
 
     `extra` is more statements. A path in either is relative to the file.
     """
     if isinstance(path, Mapping):
-        return load_bilby(path, data, extra=extra)
+        return load_bilby(path, data, extra=extra, functions=functions)
     path = Path(path)
     if path.suffix.lower() in (".prior", ".priors", ".json"):
-        return load_bilby(path, data, extra=extra)
+        return load_bilby(path, data, extra=extra, functions=functions)
     return Prior(
-        Declaration(f"{read_text(path)}\n{extra}", {} if data is None else data, Folder(path.parent))
+        Declaration(
+            f"{read_text(path)}\n{extra}",
+            {} if data is None else data,
+            Folder(path.parent),
+            functions=_checked(functions),
+        )
     )
 
 
 def load_bilby(
-    source: Path | Mapping[str, Any], data: Mapping[str, Any] | None = None, *, extra: str = ""
+    source: Path | Mapping[str, Any],
+    data: Mapping[str, Any] | None = None,
+    *,
+    extra: str = "",
+    functions: Mapping[str, Any] | None = None,
 ) -> Prior:
     from priorjit.language.bilby import entries
     from priorjit.language.bilby.translation import translate
@@ -124,6 +138,6 @@ def load_bilby(
     data = {} if data is None else data
     translation = translate(found, folder, extra, data.keys())
     try:
-        return Prior(Declaration(translation.text, data, folder))
+        return Prior(Declaration(translation.text, data, folder, functions=_checked(functions)))
     except PriorError as error:
         raise translation.located(error) from None

@@ -10,6 +10,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
+from priorjit.derive.curves import curve_value
 from priorjit.derive.expressions import number, of_shape
 from priorjit.derive.formulas import Formulas, clipped, integrated
 from priorjit.derive.functions import INF, NAN, Expr
@@ -92,7 +93,11 @@ def custom(
         return fn.where((mass > 1e-4 * size) & (mass < INF) & has_ended, sp.log(mass), NAN)
 
     def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
-        root = next(solutions(primitive, v, level := sp.Dummy(real=True)), None)
+        root = (
+            None
+            if primitive.has(curve_value)
+            else next(solutions(primitive, v, level := sp.Dummy(real=True)), None)
+        )
         if root is None:
             return NAN, NAN
         return in_both_tails(root.xreplace({level: Q * at(low) + P * at(high)})).xreplace({P: p, Q: q}), NAN

@@ -2,7 +2,7 @@
 
 A term that is exactly 0 (a zero in the data, a branch not taken, a saturated sigmoid) makes its path
 contribute nothing, however steep the rest of that path is. So slopes are joined by `fn.chain`, not by `*`.
-`model.cusps` guards the points where that is wrong.
+`kernel.cusps` guards the points where that is wrong.
 """
 
 from __future__ import annotations

@@ -12,6 +12,7 @@ from typing import Any
 
 import sympy as sp
 
+from priorjit.derive import curves
 from priorjit.derive.trees import INF as INF
 from priorjit.derive.trees import NAN as NAN
 from priorjit.derive.trees import Expr as Expr
@@ -235,10 +236,10 @@ LOG_TAILS = (log_gamma_tail, log_beta_tail, log_skew_tail)  # the last argument 
 
 
 class _Namespace:
-    """The `m` of the formulas in the records of families and functions: this module, and then SymPy."""
+    """The `m` of the formulas in the records of families and functions: this module, `curves`, and SymPy."""
 
     def __getattr__(self, name: str) -> Any:
-        return globals().get(name) or getattr(sp, name)
+        return globals().get(name) or getattr(curves, name, None) or getattr(sp, name)
 
 
 NAMESPACE = _Namespace()

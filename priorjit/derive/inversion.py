@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from priorjit.derive import functions as fn
+from priorjit.derive.curves import curve_value
 from priorjit.derive.functions import Expr
 from priorjit.derive.stable import stabilised
 from priorjit.numerics import normal
@@ -30,6 +31,7 @@ _INVERSES: dict[Any, Callable[..., Expr]] = {
     fn.arccot: lambda y: 1 / sp.tan(y),
     fn.log2: lambda y: sp.exp(y * sp.log(2)),
     fn.log10: lambda y: sp.exp(y * sp.log(10)),
+    curve_value: lambda y, table, at, inverse_at: curve_value(table, inverse_at, at, y),
     fn.expit: fn.logit,
     fn.logit: fn.expit,
     fn.ndtri: fn.ndtr,

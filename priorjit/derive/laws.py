@@ -60,6 +60,41 @@ def _categorical(values: Sequence[Expr], weights: Sequence[Expr], whole: bool) -
     )
 
 
+def _quantiles(levels: Sequence[Expr], values: Sequence[Expr]) -> Formulas:
+    """The CDF is straight between the values."""
+    pieces = [
+        (start, low, fn.grouped(end - start), fn.grouped(high - low), end, high)
+        for (start, end), (low, high) in zip(
+            itertools.pairwise(levels), itertools.pairwise(values), strict=True
+        )
+    ]
+
+    def piece_at(point: Expr, column: int) -> list[Expr]:
+        """Its first level and value, its mass and width, and its last level and value."""
+        found: tuple[Expr, ...] = pieces[0]
+        for piece in pieces[1:]:
+            found = tuple(fn.where(point < piece[column], *pair) for pair in zip(found, piece, strict=True))
+        return list(found)
+
+    def tail(x: Expr, side: Expr) -> Expr:
+        start, low, mass, width, end, high = piece_at(x, 1)
+        below, above = (
+            start + mass * fn.grouped(x - low) / width,
+            fn.grouped(1 - end) + mass * fn.grouped(high - x) / width,
+        )
+        return sp.log(fn.where(side < 0, below, above))
+
+    def density(x: Expr) -> Expr:
+        return fn.log_ratio(*piece_at(x, 1)[2:4])
+
+    def quantile(p: Expr, q: Expr) -> Expr:
+        start, low, mass, width, _, _ = piece_at(p, 0)
+        return low + width * fn.grouped(p - start) / mass
+
+    bulk = {"centre": values[len(values) // 2], "spread": (values[-1] - values[0]) / 4}
+    return Formulas(values[0], values[-1], tail, density, direct=quantile, **bulk)
+
+
 def _part_density(part: Formulas, x: Expr) -> Expr:
     """A formula may be 0/0 on its own bound, which is no reason to lose the other parts."""
     value = part.log_density(x)
@@ -278,6 +313,8 @@ def _standard(key: Any, arguments: Iterator[Expr], normalise: bool, deep: bool) 
             return _point(*own)
         case "Categorical":
             return _categorical(own[: count // 2], own[count // 2 :], detail)
+        case "Quantiles":
+            return _quantiles(own[: count // 2], own[count // 2 :])
         case "Mixture":
             return _mixture(own, [law.placed() for law in inner], detail)
         case "Truncated":

@@ -33,6 +33,15 @@ class OfLaw:
 
 
 @dataclass(frozen=True)
+class LawValue:
+    """Its operands are a point, the law's arguments that are numbers, and then those that are tables."""
+
+    quantity: Literal["pdf", "logpdf", "cdf", "quantile", "normal quantile"]
+    law: LawKey
+    are_tables: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
 class Inverse:
     """An operand of a function, from the result and the other operands; or a bound on its rounding error."""
 
@@ -64,4 +73,4 @@ class AsValue:
     term: OfLaw | LogJacobian
 
 
-Derived: TypeAlias = Formula | OfLaw | Inverse | LogJacobian | Repair | AsValue
+Derived: TypeAlias = Formula | OfLaw | LawValue | Inverse | LogJacobian | Repair | AsValue

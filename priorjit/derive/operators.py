@@ -12,9 +12,9 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import INF, NAN, Expr
+from priorjit.derive.trees import TABLE as TABLE
 from priorjit.derive.trees import rebuilt, remembered, substituted
 
-TABLE = sp.Symbol("table")
 _UNUSED = sp.Dummy()  # every helper of a kernel takes a variable
 
 

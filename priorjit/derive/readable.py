@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy as sp
 
+from priorjit.derive import curves
 from priorjit.derive import functions as fn
 from priorjit.derive.functions import NAN, Expr
 from priorjit.derive.inversion import P, Q
@@ -33,6 +34,9 @@ def _extreme(kind: Any, a: Expr, b: Expr) -> Expr:
 _NAMED = {
     fn.normal_quantile: lambda centred, tail: sp.Function("Φ⁻¹")(centred + sp.S.Half),
     fn.ndtr: sp.Function("Φ"),
+    curves.curve_value: lambda table, at, inverse_at, x: sp.Function("interp")(x),
+    curves.grid_entry: lambda table, at, place: sp.Function("grid")(place),
+    curves.external: lambda address, *arguments: sp.Function("f")(*arguments),
     fn.ndtri: sp.Function("Φ⁻¹"),
     fn.log_ndtr: lambda z: sp.log(sp.Function("Φ")(z)),
     fn.absolute: sp.Abs,

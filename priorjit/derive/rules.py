@@ -14,6 +14,7 @@ from priorjit.derive.expressions import applied, condition, number, of_shape
 from priorjit.derive.formulas import Formulas
 from priorjit.derive.functions import INF, Expr
 from priorjit.derive.inverse_steps import REPAIRS, inverse_rule
+from priorjit.derive.law_values import law_rule
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.operations import (
     AsValue,
@@ -21,6 +22,7 @@ from priorjit.derive.operations import (
     Expression,
     Formula,
     Inverse,
+    LawValue,
     LogJacobian,
     OfLaw,
     Repair,
@@ -76,6 +78,8 @@ def rule_for(step: Derived, operands: Sequence[Expr], stages: Sequence[Stage]) -
     match step:
         case Formula():
             return _of_formula(step, operands)
+        case LawValue():
+            return law_rule(step, *operands)
         case Inverse():
             return inverse_rule(step, operands)
         case Repair():

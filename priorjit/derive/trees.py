@@ -15,6 +15,7 @@ Expr = Any
 remembered = functools.lru_cache(maxsize=2**16)
 # As symbols, so that SymPy neither spreads the one nor decides comparisons with the other.
 NAN, INF = sp.symbols("nan inf", extended_real=True)
+TABLE = sp.Symbol("table")
 
 
 def rebuilt(expr: Expr, parts: Sequence[Expr]) -> Expr:

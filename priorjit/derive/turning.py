@@ -9,12 +9,20 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
+from priorjit.derive.curves import curve_piece, curve_value
 from priorjit.derive.derivatives import derivative
 from priorjit.derive.functions import Expr
 from priorjit.derive.inversion import solutions
 
 _WAVES = sp.sin | sp.cos | sp.tan
-_MANY_TO_ONE = sp.sin, sp.cos, sp.tan, sp.cosh, fn.where  # `solutions` follows only one branch of these
+_MANY_TO_ONE = (
+    sp.sin,
+    sp.cos,
+    sp.tan,
+    sp.cosh,
+    fn.where,
+    curve_value,
+)  # `solutions` follows only one branch of these
 _STEPS = fn.floor | fn.ceil
 
 
@@ -78,6 +86,8 @@ def turning_points(body: Expr, v: Expr, limits: Expr) -> list[Expr]:
         if isinstance(term, _STEPS):
             steps.append(term)
             jumps.append(term.args[0])
+        elif isinstance(term, curve_value):
+            steps.append(curve_piece(*term.args[:2], term.args[3]))
         elif isinstance(term, _WAVES) and sharpened:
             signs.append(sp.sin(2 * term.args[0]))
         if not term.has(v) or not (term.is_Add or isinstance(term, sp.log) or term in conditions):

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions import intervals
-from priorjit.functions.function import Branch, Function, Interval, Shorthand, Singularity
+from priorjit.functions.function import Branch, Function, Interval, Records, Shorthand, Singularity
 from priorjit.functions.intervals import ANYTHING, absolute, half_turn, holds_zero, hull, is_endless, negated
 from priorjit.numerics import normal
 from priorjit.simd import elementary
 
 Value = Callable[..., Any]
-FUNCTIONS: dict[str, Function] = {}
+FUNCTIONS = Records()
 
 
 def _define(name: str, arity: int, value: Value, **parts: Any) -> None:
@@ -281,7 +281,7 @@ _operator(
 )
 _operator("leftover", 2, elementary.leftover, branch=_never, **_STICK)
 
-# The first operand, with a slope of NaN by the second: see `model.cusps`.
+# The first operand, with a slope of NaN by the second: see `kernel.cusps`.
 _operator("tied", 2, elementary.tied, interval=lambda value, alarm: value, branch=_never)
 
 SHORTHANDS = {
@@ -301,3 +301,7 @@ CALLED = sorted([*SPELLINGS, *REDUCTIONS, "len"])
 
 def is_logical(operation: str) -> bool:
     return operation in FUNCTIONS and FUNCTIONS[operation].kind == "logical"
+
+
+def value_of(operation: str) -> Value:
+    return VALUES[operation] if operation in VALUES else FUNCTIONS[operation].value

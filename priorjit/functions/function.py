@@ -50,12 +50,45 @@ class Function:
     exponential_in: int | None = None  # the operand whose ordinary values can carry it beyond the floats
     has_unit_slope: bool = False
     is_arithmetic: bool = False  # any float is a possible result
+    has_slope: bool = True
+    step: Any = None  # the kind of step that computes it, if that is no plain formula
     spellings: tuple[str, ...] = ()  # by which a declaration calls it
 
     def singularities(self, *operands: Interval) -> tuple[Singularity, ...]:
         """Those that an operand can reach, and move away from."""
         pairs = [(point, operands[point.position]) for point in self.singular_at(*operands)]
         return tuple(point for point, (low, high) in pairs if low <= point.point <= high and low < high)
+
+
+class Particular(str):
+    """The name of an operation that was made for one table, distribution or function of a user's.
+
+    The name says all that a kernel's source depends on. The `tables` follow a node's other operands, and only
+    the record's `form` is given them.
+    """
+
+    record: Function
+    tables: tuple[Any, ...]
+
+    def __new__(cls, name: str, record: Function, tables: Sequence[Any]) -> Particular:
+        operation = super().__new__(cls, name)
+        operation.record, operation.tables = record, tuple(tables)
+        return operation
+
+
+class Records(dict[str, Function]):
+    """By name. A `Particular` brings its own."""
+
+    def __missing__(self, name: str) -> Function:
+        if isinstance(name, Particular):
+            return name.record
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, Particular) or super().__contains__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return name.record if isinstance(name, Particular) else super().get(name, default)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from priorjit.derive.operations import Formula, LogJacobian, OfLaw
+from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel import operations as op
 from priorjit.kernel.panels import in_panels
 from priorjit.model import graph
@@ -190,10 +191,12 @@ class Builder:
             return
         operands = [self.of_node[v] if isinstance(v, Node) else v for v in node.operands]
         problem = UNDEFINED if node in self._named and not node.total else ""
-        if node.operation in graph.ELEMENTWISE:
+        step = FUNCTIONS[node.operation].step if node.operation in FUNCTIONS else None
+        if node.operation in graph.ELEMENTWISE and not step:
             self.of_node[node] = self.add(node.operation, *operands, node=node, problem=problem, is_node=True)
             return
-        self.of_node[node] = cell = self._on_plate(node, operands)
+        cell = self.add(step, *operands, node=node, is_node=True) if step else self._on_plate(node, operands)
+        self.of_node[node] = cell
         if problem:
             self.of_node[node] = self.add("copy", cell, node=node, problem=problem, is_node=True)
 

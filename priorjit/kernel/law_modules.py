@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from priorjit.derive.law_values import law_rule
 from priorjit.derive.laws import standard_formulas
+from priorjit.derive.operations import LawValue
 from priorjit.derive.operators import next_point, sign_changes
 from priorjit.derive.trees import Expr
 from priorjit.kernel.code import Call, Function, Module, parts_in
@@ -56,6 +58,16 @@ def law_module(key: LawKey, part: str) -> Module:
     elif not law.direct or _is_costly(law.direct(p, q), arguments):
         functions["quantile"] = ("p", "q"), law.quantile(p, q)
         functions |= {"log_tail": (("x", "side"), law.log_tail(x, side))} if law.whole else {}
+    return _module(functions, arguments)
+
+
+def value_module(step: LawValue) -> Module:
+    """For a density, CDF or quantile whose operands are all constants."""
+    x, *operands = sp.symbols(f"x a:{len(step.are_tables)}", real=True, seq=True)
+    return _module({"value": (("x",), law_rule(step, x, *operands).value)}, operands)
+
+
+def _module(functions: dict[str, tuple[tuple[str, ...], Expr]], arguments: Sequence[Expr]) -> Module:
     lowering = Lowering()
     lowered = [
         Function(name, (*variables, "table", "operands"), lowering.function_body(arguments, value))

@@ -28,6 +28,8 @@ _BY_MODULE = {
     "priorjit.simd.plates": """add_at check check_each live load load_at plate_all plate_step plate_sum store
         store_at""",
     "priorjit.numerics.cholesky": "cholesky",
+    "priorjit.numerics.curves": "curve_piece curve_slope curve_value grid_entry",
+    "priorjit.simd.external": "external external_slope",
     "priorjit.numerics.dense": """cholesky_adjoints product product_adjoints solve_lower
         solve_lower_adjoints""",
     "priorjit.numerics.products": "add_adjoints add_to_each panel_product sum_of",

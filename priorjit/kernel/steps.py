@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, is_dataclass
 
 import numpy as np
 
 from priorjit.derive.operations import Expression, Formula, Term
+from priorjit.functions.function import Particular
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import Cell, Operand, Plan
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.structure import Form, Input
+from priorjit.language.errors import PriorError
 from priorjit.model.graph import Stage, is_literal_power
 
 _LARGEST_STEP = 12  # operations
@@ -73,6 +75,24 @@ def _active(cells: list[Cell], job: Job) -> set[Cell]:
         if isinstance(cell.operation, seed) or not active.isdisjoint(cell.parents):
             active.add(cell)
     return active
+
+
+def _functions_in(part: object) -> Iterator[Particular]:
+    """Those that an operation holds, at any depth."""
+    if isinstance(part, Particular):
+        yield part
+        part = part.record.step
+    if is_dataclass(part) or isinstance(part, tuple):
+        for inner in part if isinstance(part, tuple) else vars(part).values():
+            yield from _functions_in(inner)
+
+
+def refuse_missing_slopes(plan: Plan, job: Job) -> None:
+    needed = plan.uses()
+    for operation in {cell.operation for cell in _active([c for c in plan.cells if c in needed], job)}:
+        for function in (one.record for one in _functions_in(operation) if not one.record.has_slope):
+            hint = f"pass it as a pair, ({function.name}, gradient), with one that gives each slope."
+            raise PriorError(f"there is no gradient through `{function.name}`.", hint=hint)
 
 
 def _steps(cells: list[Cell], joined: set[Cell], active: set[Cell]) -> list[Step]:

@@ -8,7 +8,7 @@ from priorjit.language.syntax import Tree
 
 
 def names_in(trees: Sequence[Tree], kind: str) -> Iterator[str]:
-    """`kind` is "target" for the names that are defined, and "name" for those that are used."""
+    """`kind` is "target" for the names that are defined, "name" for those that are used, or "call"."""
     pending = list(trees)
     while pending:
         tree = pending.pop()

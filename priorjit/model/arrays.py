@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from priorjit.functions.catalogue import VALUES
+from priorjit.functions.catalogue import value_of
 from priorjit.language.errors import MOST_UNROLLED, PriorError
 from priorjit.model import plates
 from priorjit.model.graph import (
@@ -167,7 +167,7 @@ class Arrays:
         shape = common_shape(operands)
         if all(is_fixed_array(operand) or isinstance(operand, float) for operand in operands):
             self.graph.spend(math.prod(shape) / _FOLDED_PER_OPERATION)
-            result = np.asarray(VALUES[operation](*operands), float)
+            result = np.asarray(value_of(operation)(*operands), float)
             _refuse_undefined(result, operands)
             return result
         if self.can_be_whole(math.prod(shape), operands):

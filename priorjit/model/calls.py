@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from priorjit.derive.operations import LawValue
 from priorjit.families.catalogue import ALIASES
 from priorjit.families.family import Rule
 from priorjit.language.errors import PriorError, Span, nearest
@@ -19,6 +20,7 @@ from priorjit.model.cholesky import Factor
 from priorjit.model.graph import Node, Stage, Value
 from priorjit.model.hypers import Range
 from priorjit.model.laws import MOST_LEVELS, MOST_PARTS, Check, Draw, Law, new_draw
+from priorjit.model.table import Table
 from priorjit.model.views import unrolled
 
 REQUIRED = object()
@@ -29,6 +31,14 @@ _HINTS = {
 }
 
 
+class Numerics(Protocol):
+    """What the model needs of the formulas of a law, which a later stage derives."""
+
+    def tabulated(self, law: Law, with_quantiles: bool) -> Law: ...
+
+    def evaluated(self, step: LawValue, tables: Sequence[Table], x: Any, *numbers: Any) -> Any: ...
+
+
 @dataclass
 class Context:
     """What the calls of one declaration share."""
@@ -37,6 +47,8 @@ class Context:
     folder: Folder
     stored: dict[str, Any]  # files read and fits made, which a pickle carries
     strict: bool  # whether to refuse what `mistakes` and its kin find
+    functions: Mapping[str, Any]  # the caller's own
+    numerics: Numerics
     points: list[tuple[Node, Span]] = field(default_factory=list)  # the dependent point masses of mixtures
     laws: dict[Any, Law] = field(default_factory=dict)
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws

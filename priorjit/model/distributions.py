@@ -12,9 +12,9 @@ import numpy as np
 from priorjit.families.catalogue import ALIASES, FAMILIES, VON_MISES_FROM
 from priorjit.families.family import BOUND, NON_NEGATIVE, ORDERED, POSITIVE, PROBABILITY, REAL, SCALE, Family
 from priorjit.language.errors import PriorError
-from priorjit.model import laws, multivariate, sampled
+from priorjit.model import laws, multivariate, sampled, tabulated
 from priorjit.model.calls import REQUIRED, Call
-from priorjit.model.graph import Node, Uneven, Value, ancestors, is_literal_power, range_of
+from priorjit.model.graph import Node, Operand, Uneven, Value, ancestors, is_literal_power, range_of
 from priorjit.model.hypers import declared
 from priorjit.model.laws import MOST_ALIKE, MOST_PARTS, Law
 from priorjit.model.views import Result, is_fixed_array
@@ -125,10 +125,10 @@ def _custom(name: str, call: Call) -> Law:
         raise PriorError(
             f"the formula of {name} cannot draw from a distribution of its own variable.", call.span
         )
-    positions: dict[Value, int] = {function.variable: 0}
+    positions: dict[Operand, int] = {function.variable: 0}
     budget = iter(range(MOST_IN_FORMULA))
 
-    def shape(value: Value, literal: bool = False) -> Any:
+    def shape(value: Operand, literal: bool = False) -> Any:
         # SymPy must see a 1 to find expm1 and log1p. Other numbers stay out, so a change compiles nothing.
         if literal or value in (0.0, 1.0):
             return value
@@ -136,7 +136,7 @@ def _custom(name: str, call: Call) -> Law:
             return positions.setdefault(value, len(positions))
         if next(budget, None) is None:
             raise PriorError(f"the formula of {name} is limited to {MOST_IN_FORMULA} operations.", call.span)
-        operands = enumerate(value.values_in)
+        operands = enumerate(value.operands)
         return value.operation, *(shape(v, is_literal_power(value.operation, k, v)) for k, v in operands)
 
     body, (low, high) = shape(function.body), _bounds(call)
@@ -221,6 +221,11 @@ DISTRIBUTIONS = {
         summary="The last column is derived.",
         scipy="dirichlet(alpha)",
     ),
+    "ZeroSumNormal": Distribution(
+        _required("sigma", "k"),
+        multivariate.zero_sum_normal,
+        summary="k draws from N(0, sigma), less their mean. The last column is derived.",
+    ),
     "LKJ": Distribution(
         _required("k", "eta"), multivariate.lkj, summary="The correlations below the diagonal, row by row."
     ),
@@ -230,10 +235,16 @@ DISTRIBUTIONS = {
         sampled.KEYWORDS,
         summary="From an array or a file, in one dimension or several.",
     ),
+    "FromQuantiles": Distribution(
+        _required("levels", "values"),
+        tabulated.from_quantiles,
+        summary="The CDF is straight between the values. The levels run from 0 to 1.",
+    ),
     "Tabulated": Distribution(
-        _required("x") | dict.fromkeys(["density", "column"]),
-        sampled.tabulated,
-        summary="A density that is straight between the points; `x` may be a file.",
+        _required("x") | dict.fromkeys(["density", "column", "low", "high", "points"]),
+        tabulated.tabulated,
+        ("low", "high", "points"),
+        summary="A density that is straight between the points. `x` may be a file, or a Python function.",
         bilby="Interped(xx=x, yy=density)",
     ),
     "FromPdf": Distribution(
@@ -252,5 +263,5 @@ PANELS = "<scipy>"
 CALLABLE = DISTRIBUTIONS | {alias: DISTRIBUTIONS[name] for alias, name in ALIASES.items()}
 CALLABLE["Hyper"] = Distribution(_required("value") | _WINDOW | {"total": None}, _hyper, ("total",))
 CALLABLE[PANELS] = Distribution(
-    _required("knots", "coefficients", "low", "high", "whole", "location", "scale"), sampled.panels
+    _required("knots", "coefficients", "low", "high", "whole", "location", "scale"), tabulated.panels
 )

@@ -13,19 +13,25 @@ from priorjit.functions.intervals import ANYTHING
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.arrays import as_array, common_shape, require_few
-from priorjit.model.calls import Call, Context, bind
+from priorjit.model.calls import REQUIRED, Call, Context, bind
 from priorjit.model.distributions import CALLABLE, PANELS, Function
+from priorjit.model.external import as_pair, operation_of
 from priorjit.model.graph import ELEMENTS_PER_OPERATION, Node, Stage, Value
 from priorjit.model.indexing import Index, indexed, whole_number
+from priorjit.model.interpolation import Interpolator
+from priorjit.model.law_functions import LAW_FUNCTIONS, evaluated
 from priorjit.model.laws import Check, Law
 from priorjit.model.loops import Scope, turns_of
 from priorjit.model.mistakes import refuse_repeated_list
+from priorjit.model.multivariate import corr_matrix, known_factor
 from priorjit.model.sampled import TAKE_TEXT
+from priorjit.model.tabulated import Given
 from priorjit.model.vector_functions import VECTOR_FUNCTIONS
 from priorjit.model.views import WHOLE_FROM, Result, View, items_of, shape_of
 
-_FUNCTIONS = {**SPELLINGS, **VECTOR_FUNCTIONS}
+_FUNCTIONS = {*SPELLINGS, *VECTOR_FUNCTIONS, *LAW_FUNCTIONS, "interp", "corr_matrix"}
 PYTHON_NAMES = sorted({*CALLABLE, *_FUNCTIONS} - {PANELS, "len", "pow"})
+_INTERP = dict.fromkeys(["x", "xp", "fp"], REQUIRED)
 _NO_NUMBERS = {"string": "text", "function": "a function", "keyword": "a keyword", "slice": "a slice"}
 T = TypeVar("T")
 # A name's value, with as many of the indices applied as it defines, and the rest of them.
@@ -49,10 +55,15 @@ def _each(evaluate: Callable[[Tree, Scope], T], parts: Iterable[tuple[Tree, Scop
     return values
 
 
+def _is_distribution(tree: Tree) -> bool:
+    return tree.kind == "call" and tree.value in CALLABLE and tree.value != "Hyper"
+
+
 class Evaluator:
     def __init__(self, context: Context, look_up: LookUp) -> None:
         self.context, self.arrays, self._look_up = context, context.arrays, look_up
         self.graph = self.arrays.graph
+        self._interpolator = Interpolator(self.arrays)
         self._of_names: dict[tuple[str, int], tuple[Result, Result]] = {}  # with the operand, to hold its id
 
     def value(self, tree: Tree, scope: Scope) -> Result:
@@ -98,11 +109,18 @@ class Evaluator:
             if operation == "mul" and self.context.strict:
                 refuse_repeated_list(tree, tree.children[k], operands[k + 1])
                 refuse_repeated_list(tree, tree.children[k + 1], operands[k])
-            if operation == "matmul":
-                result = self.arrays.matmul(result, operands[k + 1])
-            else:
-                result = self.arrays.apply(operation, result, operands[k + 1])
+            pair = result, operands[k + 1]
+            if self.context.factors and (operation == "matmul" or 2 in map(len, map(shape_of, pair))):
+                pair = self._as_matrix(pair[0]), self._as_matrix(pair[1])
+            result = (
+                self.arrays.matmul(*pair) if operation == "matmul" else self.arrays.apply(operation, *pair)
+            )
         return result
+
+    def _as_matrix(self, value: Result) -> Result:
+        """The correlations of an LKJ stand for their matrix wherever one is called for."""
+        is_list = self.context.strict and len(shape_of(value)) == 1
+        return corr_matrix(value) if is_list and known_factor(self.context, value) else value
 
     def _items(self, tree: Tree, scope: Scope) -> Iterable[tuple[Tree, Scope]]:
         if tree.kind == "list":
@@ -136,14 +154,84 @@ class Evaluator:
         base, *parts = tree.children
         indices = _each(self._index, ((part, scope) for part in parts))
         if base.kind == "name" and base.value not in scope:
-            return indexed(self.arrays, *self._look_up(base, indices))
-        return indexed(self.arrays, self.value(base, scope), indices)
+            value, rest = self._look_up(base, indices)
+        else:
+            value, rest = self.value(base, scope), indices
+        return indexed(self.arrays, self._as_matrix(value) if len(rest) == 2 else value, rest)
+
+    def _of_law(self, tree: Tree, scope: Scope) -> Result:
+        """A list among a family's arguments gives a value for each of its elements, as one of points does."""
+        name = tree.value
+        written, point = bind(tree, {"dist": REQUIRED, LAW_FUNCTIONS[name]: REQUIRED}), LAW_FUNCTIONS[name]
+        call, x = self._distribution_call(written["dist"], scope), self.value(written[point], scope)
+        distribution, given, checks = CALLABLE[written["dist"].value], call.values, list(call.checks)
+        lists = {key: value for key, value in given.items() if distribution.broadcasts and shape_of(value)}
+
+        def one(at: Value, *values: Value) -> Value:
+            call.values, call.checks = given | dict(zip(lists, values, strict=True)), list(checks)
+            return evaluated(name, call, self._built_law(written["dist"], call), at)
+
+        return self._for_each(one, [x, *lists.values()], common_shape([x, *lists.values()]))
+
+    def _for_each(
+        self, make: Callable[..., Value], operands: Sequence[Result], shape: tuple[int, ...]
+    ) -> Result:
+        arrays, count = self.arrays, math.prod(shape)
+        if not shape:
+            return make(*operands)
+        self.graph.require_room(count / ELEMENTS_PER_OPERATION)
+        if not arrays.turns and arrays.can_be_whole(count, operands):
+            plate = arrays.attempt(count, lambda: make(*(arrays.flattened(v, shape) for v in operands)))
+            if plate is not None:
+                return View.of(self.graph, plate, shape)
+        return arrays.each(make, operands, shape)
+
+    def _interpolated(self, tree: Tree, scope: Scope) -> Result:
+        point, knots, values = map(bind(tree, _INTERP).get, _INTERP)
+        assert point and knots and values
+
+        def named(part: Tree, role: str) -> tuple[str, Result]:
+            is_named = part.kind == "name" and not part.value.startswith("<")
+            return f"`{part.value if is_named else role}`", self.value(part, scope)
+
+        table = named(values, "fp")
+        if len(shape_of(table[1])) < 2:
+            return self._interpolator.value([self.value(point, scope)], [named(knots, "xp")], table)
+        if knots.kind == "list":  # whose axes may differ in length
+            axes = [named(axis, f"xp[{k}]") for k, axis in enumerate(knots.children)]
+        else:
+            axes = [(f"`xp[{k}]`", axis) for k, axis in enumerate(self._rows(knots, scope))]
+        return self._interpolator.value(self._rows(point, scope), axes, table)
+
+    def _rows(self, tree: Tree, scope: Scope) -> list[Result]:
+        if tree.kind == "list":
+            return self._values(tree.children, scope)
+        shape = shape_of(value := self.value(tree, scope))
+        return (
+            [indexed(self.arrays, value, [float(k)]) for k in range(min(shape[0], 9))] if shape else [value]
+        )
+
+    def _external(self, tree: Tree, scope: Scope) -> Result:
+        name, operands = tree.value, self._values(tree.children, scope)
+        if not operands:
+            raise PriorError(f"{name} takes at least 1 argument.")
+        operation, address = operation_of(name, *as_pair(self.context.functions[name]), len(operands))
+        return self.arrays.apply(operation, address, *operands)
 
     def _function(self, tree: Tree, scope: Scope) -> Result:
         name, arguments = tree.value, tree.children
+        if name in self.context.functions:
+            return self._external(tree, scope)
         if name not in _FUNCTIONS:
-            hint = nearest(name, [*(known for known in CALLABLE if known != PANELS), *_FUNCTIONS])
+            known = [*(one for one in CALLABLE if one != PANELS), *_FUNCTIONS, *self.context.functions]
+            hint = nearest(name, known) or f"define it, as {name}(x) = formula, or pass it in functions=."
             raise PriorError(f"there is no distribution or function `{name}`.", hint=hint)
+        if name in LAW_FUNCTIONS:
+            return self._of_law(tree, scope)
+        if name == "interp":
+            return self._interpolated(tree, scope)
+        if name == "corr_matrix":
+            return corr_matrix(self.value(bind(tree, {"correlations": REQUIRED})["correlations"], scope))
         arity = VECTOR_FUNCTIONS[name].arity if name in VECTOR_FUNCTIONS else SPELLINGS[name].arity
         if not arguments or arity not in (None, len(arguments)):
             raise PriorError(f"{name} takes {arity or 'at least 1'} argument(s).")
@@ -154,6 +242,8 @@ class Evaluator:
         operands = self._values(arguments, scope)
         if name not in VECTOR_FUNCTIONS:
             return self.arrays.apply(SPELLINGS[name].name, *operands)
+        if name == "cholesky" and (factor := known_factor(self.context, operands[0])):
+            return as_array([as_array([*row, *[0.0] * (len(factor) - len(row))]) for row in factor])
         function = VECTOR_FUNCTIONS[name].value
         if [argument.kind for argument in arguments] != ["name"] or not shape_of(operands[0]):
             return function(self.arrays, *operands)
@@ -162,20 +252,37 @@ class Evaluator:
             self._of_names[key] = operands[0], function(self.arrays, *operands)
         return self._of_names[key][1]
 
+    def _distribution_call(self, tree: Tree, scope: Scope) -> Call:
+        if _is_distribution(tree):
+            return self._call(tree, scope)
+        if tree.kind in ("list", "comprehension"):
+            hint = "for unlike parts in order, declare each, and write require a < b."
+            raise PriorError("one distribution is needed here, not a list.", tree.span, hint)
+        self.value(tree, scope)  # which may have a better message
+        hint = "write, say, N(0, 1)."
+        raise PriorError("a call of a distribution is needed here, not an expression.", tree.span, hint)
+
+    def _built_law(self, tree: Tree, call: Call) -> Law:
+        if not isinstance(law := CALLABLE[tree.value].build(call), Law):
+            hint = (
+                "to limit a draw of several dimensions, name it and write a `require` or a `factor` on that."
+            )
+            raise PriorError(
+                f"a distribution of one dimension is needed here, not {call.title}.", tree.span, hint
+            )
+        return law
+
     def _law(self, tree: Tree, scope: Scope, checks: list[Check], or_number: bool = False) -> Law | Value:
         """An argument that is a distribution. Its checks pass to the call that draws."""
-        if tree.kind == "call" and tree.value in CALLABLE and tree.value != "Hyper":
-            call = self._call(tree, scope)
-            if isinstance(law := CALLABLE[tree.value].build(call), Law):
-                checks += call.checks
-                return law
-            raise PriorError("a distribution of one dimension is needed here.", tree.span)
-        value = self.value(tree, scope)
-        if or_number and isinstance(value, float | Node):
+        if (
+            or_number
+            and not _is_distribution(tree)
+            and isinstance(value := self.value(tree, scope), float | Node)
+        ):
             return value
-        raise PriorError(
-            "a call of a distribution is needed here, not an expression.", tree.span, "write, say, N(0, 1)."
-        )
+        law = self._built_law(tree, call := self._distribution_call(tree, scope))
+        checks += call.checks
+        return law
 
     def _formula(self, tree: Tree, scope: Scope) -> Function:
         if tree.kind == "function":
@@ -198,6 +305,8 @@ class Evaluator:
             return _each(lambda part, inner: self._law(part, inner, checks, True), self._items(tree, scope))
         if name in ("pdf", "cdf"):
             return self._formula(tree, scope)
+        if name == "x" and tree.kind == "name" and tree.value in self.context.functions:
+            return Given(tree.value, as_pair(self.context.functions[tree.value])[0])
         if tree.kind == "string" and name in TAKE_TEXT:
             return tree.value
         if tree.kind == "list" and name in TAKE_TEXT and any(t.kind == "string" for t in tree.children):
@@ -247,8 +356,7 @@ class Evaluator:
     def _independent_draws(
         self, call: Call, name: str, lists: dict[str, Result], shape: tuple[int, ...]
     ) -> Result:
-        arrays, count, given, checks = self.arrays, math.prod(shape), call.values, list(call.checks)
-        self.graph.require_room(count / ELEMENTS_PER_OPERATION)
+        given, checks = call.values, list(call.checks)
 
         def draw(*values: Value) -> Node:
             call.values, call.checks = given | dict(zip(lists, values, strict=True)), list(checks)
@@ -256,8 +364,4 @@ class Evaluator:
                 raise PriorError(f"`size` is for a distribution of one dimension, which {call.title} is not.")
             return call.draw(law)
 
-        if not arrays.turns and arrays.can_be_whole(count, list(lists.values())):
-            plate = arrays.attempt(count, lambda: draw(*(arrays.flattened(v, shape) for v in lists.values())))
-            if plate is not None:
-                return View.of(self.graph, plate, shape)
-        return arrays.each(draw, list(lists.values()), shape)
+        return self._for_each(draw, list(lists.values()), shape)

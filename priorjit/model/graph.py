@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from priorjit.functions.catalogue import FUNCTIONS, SHORTHANDS, VALUES
-from priorjit.functions.function import Interval
-from priorjit.functions.intervals import hull
+from priorjit.functions.catalogue import FUNCTIONS, SHORTHANDS, VALUES, value_of
+from priorjit.functions.function import Interval, Particular
+from priorjit.functions.intervals import ANYTHING, hull
 from priorjit.language.errors import MOST_OPERATIONS, PriorError
 from priorjit.model.table import Table
 
@@ -24,8 +24,15 @@ Operand: TypeAlias = "float | Node | Table"
 Witness: TypeAlias = float | np.ndarray
 
 ELEMENTS_PER_OPERATION = 40  # what an element of a plate counts against the limit on operations
-ELEMENTWISE = {*FUNCTIONS, "latent"}  # the operations that keep the elements of a plate apart
 _CANCELLED = 1e-13  # relative
+
+
+class _Elementwise(frozenset[str]):
+    def __contains__(self, operation: object) -> bool:
+        return operation in FUNCTIONS or super().__contains__(operation)
+
+
+ELEMENTWISE = _Elementwise(["latent", *FUNCTIONS])  # the operations that keep the elements of a plate apart
 
 
 class Stage(enum.IntEnum):
@@ -155,7 +162,8 @@ class Node:
 
 
 def range_of(value: Operand) -> Interval:
-    assert not isinstance(value, Table)
+    if isinstance(value, Table):
+        return ANYTHING
     return value.range if isinstance(value, Node) else (value, value)
 
 
@@ -172,7 +180,7 @@ def witness_of(value: Value) -> Witness:
 
 
 def _is_total(value: Value) -> bool:
-    return not isinstance(value, Node) or value.total
+    return value.total if isinstance(value, Node) else value == value
 
 
 def is_nonzero(value: Operand) -> bool:
@@ -278,17 +286,19 @@ class Graph:
         return node
 
     def apply(self, operation: str, *operands: Value) -> Value:
+        tables = operation.tables if isinstance(operation, Particular) else ()
+        operands = operands[: FUNCTIONS[operation].arity] if tables else operands
         parents = [operand for operand in operands if isinstance(operand, Node)]
         if not parents:
-            return float(VALUES[operation](*operands))
+            return float(value_of(operation)(*operands))
         if operation == "where" and not isinstance(operands[0], Node):
             return operands[1] if operands[0] else operands[2]
         if all(parent.stage is Stage.FIXED for parent in parents):
-            return self.constant(VALUES[operation](*map(witness_of, operands)))
+            return self.constant(value_of(operation)(*map(witness_of, operands)))
         if operation in SHORTHANDS:
             return SHORTHANDS[operation].expansion(self.apply, *operands)
         operands = tuple([operand if isinstance(operand, Node) else float(operand) for operand in operands])
-        return self.remembered((operation, *operands), lambda: self.elementwise(operation, operands))
+        return self.remembered((operation, *operands, *tables), lambda: self.elementwise(operation, operands))
 
     def elementwise(
         self, operation: str, operands: Sequence[Value], size: int | None = None, nonzero: bool = False
@@ -301,7 +311,7 @@ class Graph:
         size, stage = size or max(size_of(v) or 0 for v in operands) or None, max(map(stage_of, operands))
         return self.node(
             operation,
-            operands,
+            (*operands, *operation.tables) if isinstance(operation, Particular) else operands,
             function.interval(*ranges),
             size=size,
             stage=stage,

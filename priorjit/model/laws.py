@@ -101,7 +101,7 @@ class Draw:
     checks: Sequence[Check]
 
 
-def _is_alike_by_element(law: Law) -> bool:
+def is_alike_by_element(law: Law) -> bool:
     """A family means the same for any numbers. A mixture may not: a weight of 0 takes a part away."""
     if not any(isinstance(value, Node) and value.stage is Stage.FIXED for value in law.arguments):
         return True
@@ -110,7 +110,7 @@ def _is_alike_by_element(law: Law) -> bool:
 
 def new_draw(graph: Graph, draw: Draw, size: int | None, mentioned: Sequence[Node] = ()) -> Node:
     law = draw.law
-    if size and not _is_alike_by_element(law):
+    if size and not is_alike_by_element(law):
         raise Uneven
     operands = *law.arguments, *(condition for check in draw.checks for condition in check[:2]), *mentioned
     low, high = max(law.bounds[0], -HUGE), min(law.bounds[1], HUGE)

@@ -12,10 +12,11 @@ from priorjit.families.catalogue import FAMILIES
 from priorjit.families.family import POSITIVE, REAL, SCALE, Rule
 from priorjit.language.errors import MOST_UNROLLED, PriorError
 from priorjit.model import laws, plates
-from priorjit.model.calls import Call
+from priorjit.model.arrays import as_array
+from priorjit.model.calls import Call, Context
 from priorjit.model.cholesky import Factor, dot, factor_of_nodes, factor_of_numbers
 from priorjit.model.graph import Node, Value
-from priorjit.model.views import WHOLE_FROM, Result, View, shape_of
+from priorjit.model.views import WHOLE_FROM, Result, View, items_of, shape_of
 
 MOST_CORRELATED = 100
 
@@ -40,6 +41,29 @@ def _cholesky(call: Call, name: str, matrix: np.ndarray) -> Factor:
     return factor
 
 
+def known_factor(context: Context, value: Result) -> Factor | None:
+    """The Cholesky factor, if the value is the correlations of an LKJ, or their matrix."""
+    if not (context.factors and isinstance(value, np.ndarray) and value.dtype == object):
+        return None
+    if value.ndim == 2 and len(value) == len(value.T):
+        below = value[np.tril_indices(len(value), -1)]
+        return context.factors.get(tuple(below)) if items_of(corr_matrix(below)) == items_of(value) else None
+    return context.factors.get(tuple(value)) if value.ndim == 1 else None
+
+
+def corr_matrix(below: Result) -> np.ndarray:
+    """From the correlations below its diagonal, row by row."""
+    items = items_of(below)
+    size = (1 + math.isqrt(1 + 8 * len(items))) // 2
+    if len(shape_of(below)) > 1 or size * (size - 1) // 2 != len(items):
+        raise PriorError(
+            f"corr_matrix needs a list of 1, 3, 6, ... correlations, but its shape is {shape_of(below)}."
+        )
+    matrix = np.eye(size).astype(as_array(items).dtype)
+    matrix[np.tril_indices(size, -1)] = matrix.T[np.tril_indices(size, -1)] = as_array(items)
+    return matrix
+
+
 def _correlations(call: Call, size: int) -> np.ndarray:
     """The matrix, from itself or from the correlations below its diagonal, row by row."""
     if len(shape_of(call.values["corr"])) == 2:
@@ -50,10 +74,7 @@ def _correlations(call: Call, size: int) -> np.ndarray:
         return matrix
     if isinstance(call.values["corr"], float | Node):
         call.values["corr"] = np.array([call.values["corr"]])
-    below = call.array("corr", REAL, size * (size - 1) // 2)
-    matrix = np.eye(size).astype(below.dtype)
-    matrix[np.tril_indices(size, -1)] = matrix.T[np.tril_indices(size, -1)] = below
-    return matrix
+    return corr_matrix(call.array("corr", REAL, size * (size - 1) // 2))
 
 
 def _correlation_factor(call: Call, size: int) -> Factor:
@@ -99,6 +120,9 @@ def normal(call: Call) -> Result | list[Value]:
         raise call.error("mean", "must be a list of numbers.")
     if given not in (["cov"], ["sd", "corr"]):
         raise call.error("cov", "must be given, or else both `sd=` and `corr=`.")
+    if known_factor(call.context, call.values["cov"]):
+        call.values |= {"cov": None, "sd": np.ones(shape), "corr": call.values["cov"]}
+        call.trees |= dict.fromkeys(given := ["sd", "corr"], call.trees["cov"])
     (size,), arrays = shape, call.context.arrays
     is_whole = arrays.can_be_whole(size, [call.values[name] for name in ("mean", *given)])
     if is_whole and size >= WHOLE_FROM and not (arrays.turns or isinstance(call.values["corr"], View)):
@@ -138,6 +162,17 @@ def dirichlet(call: Call) -> list[Value]:
         pieces.append(call.graph.apply("portion", stick, odds))
         stick = call.graph.apply("leftover", stick, odds)
     return [*pieces, stick]
+
+
+def zero_sum_normal(call: Call) -> list[Value]:
+    """Given the earlier ones, each is normal about an even share of what must still be made up."""
+    sigma, count = call.number("sigma", SCALE), call.count("k", 2, MOST_UNROLLED)
+    draws: list[Value] = []
+    owed: Value = 0.0
+    for remaining in range(count, 1, -1):
+        draws.append(_draw(call, "Normal", owed / float(remaining), sigma * math.sqrt(1 - 1 / remaining)))
+        owed = owed - draws[-1]
+    return [*draws, owed]
 
 
 def lkj(call: Call) -> list[Value]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from priorjit.data import files, formats, smoothing
 from priorjit.data.tables import Table
-from priorjit.families.family import BOUND, NON_NEGATIVE, REAL
+from priorjit.families.family import BOUND
 from priorjit.language.errors import PriorError
 from priorjit.model import joint, laws, multivariate
 from priorjit.model.calls import Call
@@ -38,7 +38,7 @@ def _reported(call: Call, compute: Callable[..., Any], *inputs: Any) -> Any:
         raise PriorError(f"in {call.title}: {error}", call.place(next(iter(call.values)))) from None
 
 
-def _stored(call: Call, kind: str, compute: Callable[..., Any], *inputs: Any) -> Any:
+def stored(call: Call, kind: str, compute: Callable[..., Any], *inputs: Any) -> Any:
     """A result that the prior keeps, so that its pickle needs neither the file nor the fit again."""
     key, stored = _digest(kind, *inputs), call.context.stored
     if key not in stored:
@@ -46,7 +46,7 @@ def _stored(call: Call, kind: str, compute: Callable[..., Any], *inputs: Any) ->
     return stored[key]
 
 
-def _column_choice(call: Call, name: str) -> Any:
+def column_choice(call: Call, name: str) -> Any:
     def one(value: Any) -> str | int:
         if not isinstance(value, str) and not (isinstance(value, float) and value % 1 == 0):
             raise call.error(name, "must be a column's name, or its index from 0.")
@@ -59,7 +59,7 @@ def _column_choice(call: Call, name: str) -> Any:
     return value if value is None else [*map(one, value)] if isinstance(value, list) else one(value)
 
 
-def _linear(call: Call, x: np.ndarray, density: np.ndarray) -> laws.Law:
+def linear(call: Call, x: np.ndarray, density: np.ndarray) -> laws.Law:
     key = _digest(x, density)
     if key not in call.context.laws:
         masses = (density[1:] / 2 + density[:-1] / 2) / density.max() * np.diff(x)
@@ -82,7 +82,7 @@ def _from_files(call: Call, names: list[str], choice: files.Choice) -> tuple[Any
     # The first stored format chose columns by other rules, and its pickles keep what it read.
     if first := call.context.stored.get(_digest("samples", names[0], choice.column, choice.weights)):
         return *first, None
-    return _stored(call, "chains", read, names, *choice)
+    return stored(call, "chains", read, names, *choice)
 
 
 def _from_array(call: Call, choice: files.Choice) -> tuple[Any, ...]:
@@ -116,11 +116,11 @@ def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
         for name in ("weights", "log_weights")
         if isinstance(call.values[name], np.ndarray)
     }
-    column = _column_choice(call, "column")
+    column = column_choice(call, "column")
     choice = files.Choice(
         column,
-        "equal" if "weights" in arrays else _column_choice(call, "weights"),
-        None if "log_weights" in arrays else _column_choice(call, "log_weights"),
+        "equal" if "weights" in arrays else column_choice(call, "weights"),
+        None if "log_weights" in arrays else column_choice(call, "log_weights"),
         call.targets if column is None else [],
         by_chain=bool(burn),
     )
@@ -196,12 +196,12 @@ def _one_column(
     if bins is not None:
         bins = call.array("bins", None, None) if np.ndim(bins) else call.count("bins", 1, 1_000_000)
     if is_periodic and bins is None:
-        x, density = _stored(call, "circle", smoothing.periodic_density, samples, weights, low, high)
+        x, density = stored(call, "circle", smoothing.periodic_density, samples, weights, low, high)
     else:
         samples = smoothing.wrapped(samples, low, high - low) if is_periodic else samples
         ends = [None if call.values[name] is None else end for name, end in [("low", low), ("high", high)]]
-        x, density = _stored(call, "density", smoothing.sample_density, samples, weights, bins, *ends)
-    law = _linear(call, x, density)
+        x, density = stored(call, "density", smoothing.sample_density, samples, weights, bins, *ends)
+    law = linear(call, x, density)
     if is_periodic:
         call.context.circles.add(law)
     return law
@@ -245,36 +245,5 @@ def empirical(call: Call) -> laws.Law | list[Value]:
         raise call.error(
             "samples", f"is limited to {joint.MOST_COLUMNS} columns, but its shape is {samples.shape}.", hint
         )
-    fit = _stored(call, "joint", _fit_joint, samples, weights, low, high, periodic)
+    fit = stored(call, "joint", _fit_joint, samples, weights, low, high, periodic)
     return joint.draws(call, fit, low, high, periodic)
-
-
-def tabulated(call: Call) -> laws.Law:
-    if isinstance(path := call.values["x"], str):
-        column = _column_choice(call, "column")
-        read = _stored(
-            call, "table", lambda name, c: files.read_density(call.context.folder.file(name), c), path, column
-        )
-        call.values["x"], call.values["density"] = read
-        call.trees["density"] = call.trees["x"]
-    x = call.array("x", None, None)
-    density = call.array("density", None, len(x))
-    call.array("x", REAL, None), call.array("density", NON_NEGATIVE, None)
-    if (np.diff(x) <= 0).all():
-        x, density = x[::-1], density[::-1]
-    if (falls := np.diff(x) < 0).any():
-        raise call.error("x", f"must be in increasing order, but it falls after {x[np.argmax(falls)]:.15g}.")
-    return _linear(call, x, density)
-
-
-def panels(call: Call) -> laws.Law:
-    """A SciPy distribution, as `model.foreign` tabulated it."""
-    knots, coefficients, low, high, whole, location, scale = call.values.values()
-    if id(knots) not in call.context.laws:
-        bulk = layout.bulk_of(knots, layout.panel_masses(coefficients))
-        table = layout.panels(knots, coefficients)
-        call.context.laws[id(knots)] = laws.tabled("Panels", table, (low, high), bulk, bool(whole))
-    law = call.context.laws[id(knots)]
-    if (location, scale) == (0, 1):
-        return law
-    return laws.Law("Placed", (location, scale), location + scale * low, location + scale * high, (law,))

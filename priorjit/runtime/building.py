@@ -14,7 +14,7 @@ from priorjit.model.graph import Graph, Node, Uneven
 from priorjit.model.laws import Law
 from priorjit.model.model import Model, build
 from priorjit.runtime.storage import Declaration
-from priorjit.runtime.tabulation import tabulated_laws
+from priorjit.runtime.tabulation import Tabulator, tabulated_laws
 
 _MOST_ATTEMPTS = 4  # before all is unrolled; unrolling one statement can make another uneven
 Built = tuple[Model, Mapping[Node, Law]]
@@ -29,9 +29,11 @@ class _Attempts:
 
     def _once(self, unroll: frozenset[int], lenient: bool) -> Built:
         declaration, self._graph = self._declaration, Graph()
-        context = Context(Arrays(self._graph), declaration.folder, declaration.stored, declaration.strict)
+        arrays, tabulator = Arrays(self._graph), Tabulator()
+        given = declaration.folder, declaration.stored, declaration.strict, declaration.functions
+        context = Context(arrays, *given, tabulator)
         model = build(self._trees, declaration.data, context, unroll, lenient)
-        return model, tabulated_laws(model, lenient)
+        return model, tabulated_laws(model, tabulator, lenient)
 
     def built(self, unroll: frozenset[int], lenient: bool = False, attempt: int = 0) -> Built:
         try:

@@ -12,6 +12,7 @@ import numpy as np
 from priorjit.kernel import plans
 from priorjit.kernel.cells import Builder
 from priorjit.kernel.jobs import Job
+from priorjit.kernel.steps import refuse_missing_slopes
 from priorjit.language.errors import PriorError
 from priorjit.model.columns import Column
 from priorjit.model.graph import Node, ancestors
@@ -67,6 +68,8 @@ class _Shared:
                 plan = plans.backward(builder, job, task.goal)
             else:
                 plan = plans.forward(builder, job, task.with_columns, self.centred)
+            if job.has_reverse:
+                refuse_missing_slopes(plan, job)
             found = self._executables[task, by_row] = Executable(job, plan, self.model)
         return found
 

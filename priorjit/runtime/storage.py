@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 
 from priorjit.language.folder import Folder
+from priorjit.language.mentions import names_in
 from priorjit.language.parser import parse
 from priorjit.language.syntax import Tree, from_plain, to_plain
+from priorjit.model.external import as_pair
+from priorjit.runtime.importable import function_at, place_of
 
 FORMAT = 3
 
@@ -26,6 +29,7 @@ class Declaration:
     strict: bool = True  # format 1 accepted some likely mistakes, and what was stored in it keeps its map
     with_factors: bool = True
     hyper: np.ndarray | None = None  # all hyper-parameters' values, end to end; by default the declared ones
+    functions: Mapping[str, Any] = field(default_factory=dict)  # each alone, or in a pair with its gradient
 
     def trees(self) -> list[Tree]:
         return parse(self.statements) if isinstance(self.statements, str) else self.statements
@@ -42,6 +46,12 @@ class Declaration:
             "with_factors": self.with_factors,
             "hyper": self.hyper,
         }
+        if self.functions:
+            called = set(names_in(self.trees(), "call"))  # of the others, it holds tables
+            parts["functions"] = {
+                name: [place_of(f) for f in as_pair(given) if f and name in called]
+                for name, given in self.functions.items()
+            }
         return pickle.dumps(parts, protocol=4)
 
 
@@ -55,4 +65,5 @@ def from_bytes(version: int, payload: bytes) -> Declaration:
         parts["strict"] = False
     if not isinstance(parts["statements"], str):
         parts["statements"] = [*map(from_plain, parts["statements"])]
+    parts["functions"] = {name: [*map(function_at, at)] for name, at in parts.get("functions", {}).items()}
     return Declaration(**parts)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from priorjit.codegen.source import source
+from priorjit.derive.operations import LawValue
 from priorjit.families.catalogue import ALL_FAMILIES
 from priorjit.language.errors import PriorError
 from priorjit.model.graph import Node, Stage, Uneven, range_of
@@ -143,12 +144,29 @@ def _has_no_cdf(law: Law) -> bool:
     return law.name in ("FromPdf", "FromCdf")
 
 
-class _Tabulator:
+class Tabulator:
     def __init__(self) -> None:
         self._densities: dict[Law, tuple[Any, ...]] = {}
         self._quantiles: dict[Law, Table | None] = {}
         self._needs_no_table = functools.cache(
             lambda key: not hasattr(_formulas(key, "quantile"), "quantile")
+        )
+
+    def tabulated(self, law: Law, with_quantiles: bool) -> Law:
+        law = self.with_panels(law)
+        return self.with_quantiles(law) if with_quantiles else law
+
+    def evaluated(self, step: LawValue, tables: Sequence[Table], x: Any, *numbers: Any) -> Any:
+        def generate() -> str:
+            from priorjit.kernel.law_modules import value_module
+
+            return source(value_module(step))
+
+        arrays, positions = packed(tables, 0)
+        point, *operands = np.broadcast_arrays(*map(np.float64, (x, *numbers)))
+        operands += [np.array(positions[table]) for table in tables]
+        return load_module(repr(step), generate).namespace.value(
+            point, np.concatenate([*arrays, []]), operands
         )
 
     def gains_by_element(self, law: Law) -> bool:
@@ -197,9 +215,9 @@ class _Tabulator:
         return law._replace(name="Tabled", own=(table,), inner=(law,), detail=None) if table else law
 
 
-def tabulated_laws(model: Model, lenient: bool) -> dict[Node, Law]:
+def tabulated_laws(model: Model, tabulator: Tabulator, lenient: bool) -> dict[Node, Law]:
     """Each draw's law as its kernel computes it. The laws that are drawn from most get their tables first."""
-    tabulator, draws = _Tabulator(), [owner.draw for owner in model.owners]
+    draws = [owner.draw for owner in model.owners]
     titles = {node.drawn.law: node.drawn for node in reversed(draws)}
     uses, laws = Counter[Law](), {}
     for node in draws:
@@ -208,7 +226,7 @@ def tabulated_laws(model: Model, lenient: bool) -> dict[Node, Law]:
             raise Uneven([node], optional=True)
     for law, _ in uses.most_common():
         try:
-            laws[law] = tabulator.with_quantiles(tabulator.with_panels(law))
+            laws[law] = tabulator.tabulated(law, with_quantiles=True)
         except ValueError as error:
             draw, problem = titles[law], str(error)
             if any(part.name == "FromCdf" for part in law.parts()):

@@ -43,7 +43,9 @@ def _sampled(log_density: LogDensity, x: np.ndarray) -> np.ndarray:
     return values
 
 
-def _ray(log_density: LogDensity, origin: float, sign: int, first: float, last: float) -> np.ndarray:
+def _ray(
+    log_density: LogDensity, origin: float, sign: int, first: float, last: float, scan: int
+) -> np.ndarray:
     """Points at every distance from the origin, and close together where most of the mass lies."""
     x = origin + sign * np.geomspace(_NEAREST, FARTHEST, 2000)
     if not len(x := x[(x >= first) & (x <= last)]):
@@ -52,15 +54,17 @@ def _ray(log_density: LogDensity, origin: float, sign: int, first: float, last: 
         _sampled(log_density, x) + np.log(abs(x - origin)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf
     )
     bulk = abs(x[np.argmax(masses)] - origin) if masses.max() > -np.inf else 1.0
-    return np.r_[x, origin + sign * bulk * np.geomspace(1e-10, 1e10, _SCAN // 2)]
+    return np.r_[x, origin + sign * bulk * np.geomspace(1e-10, 1e10, scan // 2)]
 
 
-def landmarks(log_density: LogDensity, low: float, high: float, points: list[float]) -> np.ndarray:
+def landmarks(
+    log_density: LogDensity, low: float, high: float, points: list[float], scan: int = _SCAN
+) -> np.ndarray:
     """Knots at the density's peaks and at the ends of its range, found on a fine grid."""
     first, last = _inner_ends(low, high)
     origins = {end for end in (low, high, 0.0) if np.isfinite(end)}
-    grid = [_ray(log_density, origin, sign, first, last) for origin in origins for sign in (-1, 1)]
-    x = np.concatenate([*grid, points, np.linspace(first, last, _SCAN + 1)])
+    grid = [_ray(log_density, origin, sign, first, last, scan) for origin in origins for sign in (-1, 1)]
+    x = np.concatenate([*grid, points, np.linspace(first, last, scan + 1)])
     x = np.unique(x[(x >= first) & (x <= last)])
     values = _sampled(log_density, x)
     defined = np.flatnonzero(np.isfinite(values))

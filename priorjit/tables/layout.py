@@ -108,6 +108,13 @@ def linear(x: np.ndarray, density: np.ndarray) -> np.ndarray:
     return _joined(_search(keys), records, *_panel_parts(knots, coefficients))
 
 
+def curve(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For increasing x. A knot belongs to the piece that it starts, and the last to that which it ends."""
+    keys = np.r_[np.nextafter(x[:-1], -np.inf), x[-1]]
+    records = np.c_[np.r_[x[0], x], np.r_[y[0], y], np.r_[0, np.diff(y) / np.diff(x), 0], np.r_[y, y[-1]]]
+    return _joined(_search(keys), records)
+
+
 def normal_parts(weights: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
     """A normal mixture, for `numerics.joint`. A whitener is the inverse of a covariance's Cholesky factor."""
     columns = [np.log(weights)]

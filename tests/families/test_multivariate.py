@@ -111,3 +111,33 @@ def test_samples_in_two_dimensions_keep_their_modes():
     assert np.corrcoef(first.T)[0, 1] == pytest.approx(0.9, abs=0.02)
     assert np.allclose(x[x[:, 0] > 10].mean(0), [20, -5], atol=0.05)
     assert np.allclose(prior.logpdf(x[:9]), -np.linalg.slogdet(prior.jacobian(u[:9]))[1])
+
+
+def test_a_normal_that_sums_to_zero():
+    prior = pj.compile("x = ZeroSumNormal(2, 4)")
+    assert prior.free == prior.names[:3]
+    x, covariance = prior.sample(5, rng=0), 4 * (np.eye(3) - 1 / 4)
+    assert x.sum(axis=1) == pytest.approx(0, abs=1e-14)
+    assert prior.logpdf(x) == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(x[:, :3]))
+
+
+def test_an_lkj_is_a_matrix_where_one_is_called_for():
+    sd = np.array([1.0, 2, 3])
+    text = """
+        rho = LKJ(3, 2)
+        a = outer(sd, sd) * rho
+        b = cholesky(rho) @ sd
+        c = rho @ sd
+        d = rho[0, 2] + corr_matrix(rho)[1, 1]
+        z = MultivariateNormal(zeros(3), rho)
+    """
+    rho = pj.LKJ(3, 2)
+    python = {"rho": rho, "a": np.outer(sd, sd) * rho, "b": np.linalg.cholesky(rho) @ sd, "c": rho @ sd}
+    python |= {"d": rho[0, 2] + pj.corr_matrix(rho)[1, 1], "z": pj.MultivariateNormal(np.zeros(3), rho)}
+    u = np.array([0.2, 0.7, 0.9, 0.1, 0.4, 0.8])
+    for prior in pj.compile(text, data={"sd": sd}), pj.compile(python):
+        x = prior.transform(u)
+        matrix = np.array([[1, x[0], x[1]], [x[0], 1, x[2]], [x[1], x[2], 1]])
+        factor, off_diagonal = np.linalg.cholesky(matrix), (np.outer(sd, sd) * matrix)[~np.eye(3, dtype=bool)]
+        expected = np.r_[off_diagonal, factor @ sd, matrix @ sd, x[1] + 1, factor @ stats.norm.ppf(u[3:])]
+        assert np.r_[x[3:9], prior.constants.get("b[0]", []), x[9:]] == pytest.approx(expected)

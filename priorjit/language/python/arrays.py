@@ -120,7 +120,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amin: _reduction("min"),
     np.amax: _reduction("max"),
     np.outer: _of_lists("outer", 1, 1),
-    np.linalg.cholesky: _of_lists("cholesky", 2),
+    np.linalg.cholesky: VECTOR_FUNCTIONS["cholesky"],
+    np.interp: VECTOR_FUNCTIONS["interp"],
     np.dot: lambda a, b: (
         matmul(a, b) if np.ndim(_array(a)) and np.ndim(_array(b)) else elementwise("mul", a, b)
     ),

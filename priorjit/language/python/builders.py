@@ -7,10 +7,11 @@ from typing import Any
 
 from priorjit.functions.catalogue import SPELLINGS
 from priorjit.language.errors import PriorError
-from priorjit.language.python.draws import Draw, drawn
+from priorjit.language.python.draws import Draw, drawn, of_function
 from priorjit.language.python.values import elementwise
 from priorjit.language.python.vectors import VECTOR_FUNCTIONS
 from priorjit.model.distributions import CALLABLE
+from priorjit.model.law_functions import LAW_FUNCTIONS
 
 
 def checked_condition(value: Any) -> Any:
@@ -35,8 +36,8 @@ def _function(spelling: str) -> Callable[..., Any]:
 
 
 def _vector_function(name: str) -> Callable[..., Any]:
-    def function(*arguments: Any) -> Any:
-        return VECTOR_FUNCTIONS[name](*arguments)
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        return VECTOR_FUNCTIONS[name](*arguments, **keywords)
 
     function.__doc__ = VECTOR_FUNCTIONS[name].__doc__ or f"The language's `{name}`, of numbers or draws."
     return function
@@ -44,8 +45,13 @@ def _vector_function(name: str) -> Callable[..., Any]:
 
 def _distribution(name: str) -> Callable[..., Any]:
     def distribution(*arguments: Any, **keywords: Any) -> Any:
+        if name == "Tabulated" and callable(arguments[0] if arguments else keywords.get("x")):
+            return of_function(*arguments, **keywords)
         return drawn(Draw(name, *arguments, **keywords))
 
+    if name in LAW_FUNCTIONS:
+        distribution.__doc__ = f"The {name} of a call of a distribution, at a number, a draw or an array."
+        return distribution
     called = CALLABLE[name]
     distribution.__doc__ = f"A new draw from {name}({', '.join(called.signature)}). {called.summary}"
     return distribution
@@ -53,8 +59,10 @@ def _distribution(name: str) -> Callable[..., Any]:
 
 def builder(name: str) -> Callable[..., Any]:
     """What `pj.<name>` is: a function that makes a draw, or one of the language's functions."""
-    make = _distribution if name in CALLABLE else _vector_function if name in VECTOR_FUNCTIONS else _function
-    built = make(name)
+    if name in CALLABLE or name in LAW_FUNCTIONS:
+        built = _distribution(name)
+    else:
+        built = _vector_function(name) if name in VECTOR_FUNCTIONS else _function(name)
     built.__name__ = built.__qualname__ = name
     built.__module__ = "priorjit"
     return built

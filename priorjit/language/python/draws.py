@@ -16,7 +16,9 @@ from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, PriorError
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar, shape_of
 from priorjit.language.python.values import ExpressionArray, as_numbers, whole, wrapped
-from priorjit.model.distributions import CALLABLE
+from priorjit.model.distributions import CALLABLE, PANELS
+from priorjit.model.law_functions import LAW_FUNCTIONS
+from priorjit.tables.functions import panels_of
 
 _SCIPY_VECTORS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "multivariate_normal_frozen": lambda d: ("MultivariateNormal", d.mean, d.cov),
@@ -41,8 +43,12 @@ class Formula(Expression):
         self.variables -= variable.variables
 
 
+def _signature(family: str) -> list[str]:
+    return ["dist", LAW_FUNCTIONS[family]] if family in LAW_FUNCTIONS else [*CALLABLE[family].signature]
+
+
 class Draw(Expression):
-    """Its operands are its arguments, of which the last have the `keywords`."""
+    """A call of a distribution, or of a function of one. Its last operands have the `keywords`."""
 
     __slots__ = ("family", "keywords", "depth")
 
@@ -55,8 +61,12 @@ class Draw(Expression):
         if self.depth > MOST_NESTING // 2:
             raise PriorError(f"this is nested more than {MOST_NESTING} deep, which is the limit.")
 
+    @property
+    def is_correlations(self) -> bool:
+        return self.family == "LKJ"
+
     def _names(self, positional: int) -> list[str]:
-        return [*[*CALLABLE[self.family].signature, *[""] * positional][:positional], *self.keywords]
+        return [*[*_signature(self.family), *[""] * positional][:positional], *self.keywords]
 
     def arguments(self) -> list[tuple[str, Operand]]:
         return list(zip(self._names(len(self.operands) - len(self.keywords)), self.operands, strict=True))
@@ -179,11 +189,11 @@ def _shape(call: Draw) -> tuple[int, ...]:
         return tuple(int(length) for length in np.ravel(as_numbers(given["size"])))
     if call.family == "Hyper":
         return shape_of(given["value"])
-    if CALLABLE[call.family].broadcasts:
+    if call.family in LAW_FUNCTIONS or CALLABLE[call.family].broadcasts:
         return np.broadcast_shapes(*map(shape_of, given.values()))
-    if call.family in ("Ordered", "LKJ"):
+    if call.family in ("Ordered", "ZeroSumNormal", "LKJ"):
         k = int(given["k"])
-        return (k if call.family == "Ordered" else k * (k - 1) // 2,)
+        return (k * (k - 1) // 2 if call.family == "LKJ" else k,)
     if call.family == "Empirical":
         shape = _samples_shape(given)
         return () if shape == (1,) else shape
@@ -204,6 +214,20 @@ def _shaped(call: Draw) -> Draw:
 def drawn(call: Draw) -> Any:
     """The call's value, which is an array if it has several."""
     return wrapped(_shaped(call))
+
+
+def of_function(
+    x: Callable[..., Any], *, low: Any = -math.inf, high: Any = math.inf, points: Any = (), **options: Any
+) -> Any:
+    """Tabulated from a function, which is called now, as every argument is read now."""
+    ends = [as_numbers(whole(getattr(end, "value", end))) for end in (low, high)]
+    if not (isinstance(ends[0], float) and isinstance(ends[1], float) and ends[0] < ends[1]):
+        raise PriorError("`low` and `high` of Tabulated must be constant numbers, with `low` below `high`.")
+    try:
+        knots, coefficients, _ = panels_of(x, ends[0], ends[1], np.ravel(points).tolist())
+    except ValueError as error:
+        raise PriorError(f"in Tabulated: {error}") from error
+    return drawn(Draw(PANELS, knots, coefficients, low, high, 0, 0, 1, **options))
 
 
 def draw(distribution: Any) -> Any:

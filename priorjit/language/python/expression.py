@@ -39,6 +39,7 @@ class Expression:
     """
 
     __slots__ = ("operation", "operands", "shape", "serial", "variables", "stand_in")
+    is_correlations: Any = False
     _op_priority = 0.0  # its presence makes SymPy's operators leave the arithmetic to ours
 
     def __init__(self, operation: str, operands: Iterable[Operand] = (), shape: tuple[int, ...] = ()) -> None:

@@ -14,10 +14,12 @@ from priorjit.language.errors import MOST_NESTING, PriorError, Span
 from priorjit.language.python.builders import checked_condition
 from priorjit.language.python.draws import Draw, ScipyDraw, captured, distribution_slots, whole_draw
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar
+from priorjit.language.python.external import External
 from priorjit.language.python.foreign import ScipyTables
 from priorjit.language.python.values import ExpressionArray
 from priorjit.language.syntax import Tree
 from priorjit.model.distributions import MOST_IN_FORMULA
+from priorjit.model.expressions import PYTHON_NAMES
 
 _INFIX = {"add", "sub", "mul", "div", "floor_div", "mod", "pow", "and", "or", "matmul"}
 _PREFIX = {"neg", "copy", "not"}
@@ -58,6 +60,7 @@ class _Writer:
 
     def __init__(self, used: dict[Expression, Span], homes: dict[Expression, tuple[str, ...]]) -> None:
         self.data: dict[str, Any] = {}
+        self.functions: dict[tuple[Any, Any], str] = {}
         self.span = Span(0, 0, "")
         self._used, self._homes = used, homes
         self._names: dict[Expression, str] = {}
@@ -118,6 +121,8 @@ class _Writer:
         children = [self.value(item, depth) for item in operands]
         if operation in ("list", "index", "slice", "none"):
             return self.tree(operation, None, *children)
+        if isinstance(value, External):
+            return self.tree("call", self._function_name(value.pair), *children)
         if operation in COMPARISONS:
             return self.tree("comparison", (operation,), *children)
         return self.tree("apply" if operation in _PREFIX else "call", operation, *children)
@@ -149,6 +154,14 @@ class _Writer:
             self._names[data] = self._data_names.setdefault(key, f"<data {len(self.data)}>")
             self.data.setdefault(self._names[data], data.value)
         return self._names[data]
+
+    def _function_name(self, pair: tuple[Any, Any]) -> str:
+        if pair not in self.functions:
+            name = getattr(pair[0], "__name__", "function")
+            while name in (*PYTHON_NAMES, "pow", *self.functions.values()):
+                name += "'"
+            self.functions[pair] = name
+        return self.functions[pair]
 
     def _part(self, value: Operand, depth: int) -> Tree:
         """A draw whose value is used elsewhere is that value here too, as its name would be in text."""
@@ -212,13 +225,14 @@ def _several(values: Any) -> Iterable[Any]:
 
 def converted(
     declaration: Mapping[Any, Any],
-    require: Any,
-    periodic: Iterable[str],
-    labels: Mapping[str, str],
-    units: Mapping[str, str],
+    require: Any = (),
+    periodic: Iterable[str] = (),
+    labels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
     factors: Any = (),
-) -> tuple[list[Tree], dict[str, Any]]:
-    annotations = _annotations(periodic, labels, units)
+) -> tuple[list[Tree], dict[str, Any], dict[str, Any]]:
+    """The statements, their data, and the functions that they call."""
+    annotations = _annotations(periodic, labels or {}, units or {})
     entries = [(_names(key), _entry(", ".join(_names(key)), value)) for key, value in declaration.items()]
     requirements = [_entry("require", checked_condition(condition)) for condition in _several(require)]
     terms = [_entry("factors", term) for term in _several(factors)]
@@ -234,4 +248,4 @@ def converted(
         statements.append(writer.tree("requirement", None, writer.value(value)))
     for value, writer.span in terms:
         statements.append(writer.tree("factor", None, writer.value(value)))
-    return statements + annotations, writer.data
+    return statements + annotations, writer.data, {name: pair for pair, name in writer.functions.items()}

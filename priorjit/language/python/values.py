@@ -77,6 +77,8 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
+        if len(parts) == 2 and self._expression is not None and self._expression.is_correlations:
+            return wrapped(corr_matrix(self._expression))[key]
         if any(isinstance(part, Expression | ExpressionArray) for part in parts):
             first = (
                 choose(parts[0], self)
@@ -229,10 +231,22 @@ def common_shape(operands: Sequence[Operand]) -> tuple[int, ...]:
         raise PriorError(f"these lists do not match in size: {shown}.") from None
 
 
+def corr_matrix(below: Operand) -> Expression:
+    size = (1 + math.isqrt(1 + 8 * math.prod(shape_of(below)))) // 2
+    return Expression("corr_matrix", [below], (size, size))
+
+
+def as_matrix(value: Operand) -> Operand:
+    """The correlations of an LKJ stand for their matrix wherever one is called for."""
+    return corr_matrix(value) if isinstance(value, Expression) and value.is_correlations else value
+
+
 def elementwise(operation: str, *values: Any) -> Any:
     if all(map(is_scalar, values)):
         return apply(operation, *values)
     operands = [whole(value) for value in values]
+    if any(len(shape_of(value)) == 2 for value in operands):
+        operands = [as_matrix(value) for value in operands]
     shape, numbers = common_shape(operands), [as_numbers(value) for value in operands]
     if not any(value is None for value in numbers):
         return folded(operation, numbers)

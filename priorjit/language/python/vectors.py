@@ -11,7 +11,15 @@ import numpy as np
 from priorjit.functions.catalogue import REDUCTIONS
 from priorjit.language.errors import PriorError
 from priorjit.language.python.expression import Expression, is_scalar, operand, shape_of
-from priorjit.language.python.values import as_numbers, common_shape, elementwise, whole, wrapped
+from priorjit.language.python.values import (
+    as_matrix,
+    as_numbers,
+    common_shape,
+    corr_matrix,
+    elementwise,
+    whole,
+    wrapped,
+)
 from priorjit.simd.bindings import special
 
 Function = Callable[..., Any]
@@ -75,13 +83,36 @@ def _linspace(start: Any, stop: Any, count: int = 50) -> Any:
     return wrapped(Expression("linspace", [*ends, operand(count)], (count,)))
 
 
-matmul = _on_whole_values("matmul", np.matmul, _product_shape)
+def _interp(x: Any, xp: Any, fp: Any) -> Any:
+    """As numpy.interp; or on a grid, with a list of coordinates and a list of axes."""
+    values = whole(fp)
+    if len(shape_of(values)) < 2:
+        return wrapped(Expression("interp", [point := whole(x), whole(xp), values], shape_of(point)))
+    coordinates, axes = ([whole(part) for part in parts] for parts in (x, xp))
+    lists = Expression("list", coordinates), Expression("list", axes)
+    return wrapped(Expression("interp", [*lists, values], common_shape(coordinates)))
+
+
+def _corr_matrix(correlations: Any) -> Any:
+    return wrapped(corr_matrix(whole(correlations)))
+
+
+_product = _on_whole_values("matmul", np.matmul, _product_shape)
+_cholesky = _on_whole_values("cholesky", np.linalg.cholesky, lambda shape: shape)
+
+
+def matmul(left: Any, right: Any) -> Any:
+    return _product(*(wrapped(as_matrix(whole(value))) for value in (left, right)))
+
+
 VECTOR_FUNCTIONS: dict[str, Function] = {
     **{name: _of_list(name, getattr(np, name)) for name in ("sum", "prod", "min", "max")},
     "mean": _of_list("mean", _mean),
     "logsumexp": _of_list("logsumexp", special("logsumexp")),
     "softmax": _on_whole_values("softmax", special("softmax"), lambda shape: shape),
-    "cholesky": _on_whole_values("cholesky", np.linalg.cholesky, lambda shape: shape),
+    "cholesky": lambda matrix: _cholesky(wrapped(as_matrix(whole(matrix)))),
+    "interp": _interp,
+    "corr_matrix": _corr_matrix,
     **{name: _on_whole_values(name, getattr(np, name)) for name in ("cumsum", "cumprod", "diff", "outer")},
     **{name: getattr(np, name) for name in ("zeros", "ones", "eye")},
     "linspace": _linspace,
