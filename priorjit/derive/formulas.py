@@ -18,6 +18,7 @@ from priorjit.derive.stable import log_size, logarithm, stabilised, without_unde
 from priorjit.derive.trees import substituted
 from priorjit.families.catalogue import FAMILIES
 from priorjit.families.family import Family
+from priorjit.numerics.roots import GOOD_ENOUGH
 
 Formula = Callable[..., Expr]
 
@@ -46,6 +47,7 @@ class Formulas:
     mass: Formula | None = None  # the log of it
     direct: Formula | None = None  # (p, q): a quantile that needs no solver
     guess: Formula | None = None  # (p, q): where the solver starts, and a bound on the error of that, or NaN
+    quick: Formula | None = None  # the same, but cheap, and good only where nothing cancels
     centre: Expr = sp.S.Zero
     spread: Expr = sp.S.One
     # For a quadrature, where `spread` is a mere start and this is slow to find.
@@ -115,6 +117,10 @@ class Formulas:
             return self.implicit(value, p, q)
         guess = self.guess(p, q) if self.guess else (NAN, NAN)
         value = op.solve_tail(self._equation(side), fn.where(skipped, NAN, p), q, self._limits(), *guess)
+        if self.quick:
+            rough, error = self.quick(p, q)
+            is_good = (error < GOOD_ENOUGH * fn.absolute(rough)) & (rough > self.low) & (rough < self.high)
+            value = op.rare_case(value, sp.Eq(fn.where(is_good, 1, 0), 0), rough)
         return self.implicit(value, p, q) if self.density else value
 
     def quantile_of_log(self, log_mass: Expr, side: Expr, start: Expr) -> Expr:

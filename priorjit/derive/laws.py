@@ -188,6 +188,12 @@ def _truncated(standard: Formulas, low: Expr, high: Expr) -> Formulas:
         )
         return op.log_mass_between(density, end, x, at_end, law.log_tail(x, exact_side)) - total
 
+    def with_error(below: Expr, above: Expr, rounding: Expr) -> tuple[Expr, Expr]:
+        """The uncut law's quantile at these tails, and what their rounding error does to it."""
+        x = plain.direct(below, above)  # type: ignore[misc]
+        size = plain.spread + fn.absolute(plain.centre)
+        return x, (rounding + 1e-300) * fn.exponential(-plain.log_density(x)) + 1e-15 * size
+
     def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
         shift = plain.density(anchor) - law.density(anchor) if standard.about else 0  # type: ignore[misc]
         below, above, log_mass = (
@@ -197,10 +203,14 @@ def _truncated(standard: Formulas, low: Expr, high: Expr) -> Formulas:
         )
         below, above = fn.where(side_low < 0, below, 1 - below), fn.where(side_high > 0, above, 1 - above)
         below, above = below + p * fn.exponential(log_mass), above + q * fn.exponential(log_mass)
-        x = plain.direct(below, above)  # type: ignore[misc]
-        rounding = 3e-16 * (1 - log_mass) * fn.minimum(below, above) + 1e-300
-        size = plain.spread + fn.absolute(plain.centre)
-        return x, rounding * fn.exponential(-plain.log_density(x)) + 1e-15 * size
+        return with_error(below, above, 3e-16 * (1 - log_mass) * fn.minimum(below, above))
+
+    def quick(p: Expr, q: Expr) -> tuple[Expr, Expr]:
+        """With no logs, so the mass is 1 less the two tails, and has their absolute error."""
+        below, above = (fn.grouped(unlogged(plain.log_tail(*end))) for end in [(low, -1), (high, 1)])
+        mass = fn.grouped(1 - below - above)
+        below, above = fn.grouped(below + p * mass), fn.grouped(above + q * mass)
+        return with_error(below, above, 4e-16 * fn.where(below < above, below + p, above + q))
 
     return Formulas(
         low,
@@ -209,6 +219,7 @@ def _truncated(standard: Formulas, low: Expr, high: Expr) -> Formulas:
         density=law.density and (lambda x: law.density(x) - total),  # type: ignore[misc]
         mass=law.mass and (lambda x: law.mass(x) - total),  # type: ignore[misc]
         guess=guess if is_closed else None,
+        quick=quick if is_closed and not law.mass else None,
         centre=plain.centre,
         spread=plain.spread,
         finest=plain.finest,

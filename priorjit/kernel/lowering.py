@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import itertools
 import math
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import sympy as sp
 
+from priorjit.derive.functions import Defined
 from priorjit.derive.operators import Operator, bare, rarely
 from priorjit.derive.trees import Expr, free_symbols, rebuilt, substituted
 from priorjit.kernel import library
@@ -30,11 +31,10 @@ from priorjit.kernel.code import (
     parts,
 )
 from priorjit.kernel.hoisting import hoisting, with_names
-from priorjit.simd import elementary, lanes
 from priorjit.simd.elementary import HUGE, TINY
 
 _LIMITS = {TINY: "TINY", HUGE: "HUGE", math.inf: "inf"}
-_LITERALS = {name: value for value, name in _LIMITS.items()}
+_ELEMENTARY = ("priorjit.simd.elementary", "priorjit.simd.lanes", "priorjit.numerics.normal")
 _LONGEST_STATEMENT, _SHORTEST_PART = 12, 3  # names, numbers and operations
 _RENAMED = {
     "Abs": "abs",
@@ -68,15 +68,17 @@ def _value_of(expr: Expr) -> float | None:
     return float(value) if value.is_Number else None
 
 
+def _is_plain_number(expr: Expr) -> bool:
+    return bool(expr.is_number and expr.is_finite and expr.evalf().is_Number)
+
+
 def _folded(operator: str, operands: Iterable[Expression]) -> Expression:
     return functools.reduce(functools.partial(operation, operator), operands)
 
 
 def _product(expr: Expr, negated: bool = False) -> Expression:
     """Numeric factors fold into one, and negative powers become a division."""
-    numbers, rest = sp.sift(
-        expr.args, lambda f: bool(f.is_number and f.is_finite and f.evalf().is_Number), True
-    )
+    numbers, rest = sp.sift(expr.args, _is_plain_number, binary=True)
     coefficient = float(sp.Mul(*numbers).evalf(20))
     divisors, factors = sp.sift(rest, lambda f: bool(f.is_Pow and f.exp.is_Rational and f.exp < 0), True)
     above = [expression(factor) for factor in factors]
@@ -89,8 +91,10 @@ def _product(expr: Expr, negated: bool = False) -> Expression:
 
 
 def _sum(expr: Expr) -> Expression:
-    total = expression(expr.args[0])
-    for term in expr.args[1:]:
+    numbers, others = sp.sift(expr.args, _is_plain_number, binary=True)
+    first, *terms = [sp.Add(*numbers).evalf(20), *others] if numbers else others
+    total = expression(first)
+    for term in terms:
         if term.as_coeff_Mul()[0] < 0:
             total = operation("-", total, _product(term, negated=True) if term.is_Mul else expression(-term))
         else:
@@ -118,24 +122,18 @@ def _choice(pieces: Sequence[Expr]) -> Expression:
     return result
 
 
-def _literal(value: Expression) -> float | None:
-    match value:
-        case Number(number):
-            return float(number)
-        case Name(text) if text in _LITERALS:
-            return _LITERALS[text]
-        case Operation("-", (size,)) if (inner := _literal(size)) is not None:
-            return -inner
-    return None
-
-
-def _evaluated(made: Call) -> Expression:
-    """A call of an elementary function on numbers is its value."""
-    home, numbers = library.HOMES.get(made.function), [_literal(operand) for operand in made.operands]
-    if home not in (elementary.__name__, lanes.__name__) or None in numbers:
-        return made
+def _evaluated(expr: Expr) -> Expr:
+    """An elementary function of numbers is its value."""
+    name = type(expr).__name__
+    if not (isinstance(expr, Defined) and all(part.is_Number for part in expr.args)):
+        return expr
+    if name == "grouped":
+        return expr.args[0] if expr.args[0].is_finite else expr
+    if (home := library.HOMES.get(name := _RENAMED.get(name, name))) not in _ELEMENTARY:
+        return expr
     with np.errstate(all="ignore"):
-        return _number(float(getattr(sys.modules[home], made.function)(*map(np.float64, numbers))))
+        value = float(getattr(importlib.import_module(home), name)(*map(np.float64, expr.args)))
+    return sp.Rational(value) if value % 1 == 0 else sp.Float(value, 17) if math.isfinite(value) else expr
 
 
 def _shortened(statement: Assign, names: Iterator[Name]) -> Iterator[Assign]:
@@ -171,7 +169,7 @@ def _function(expr: Expr) -> Expression:
     name = _RENAMED.get(name, name)
     if name not in library.HOMES and name != "abs" and not getattr(expr, "is_generated", False):
         raise UnsupportedFunctionError(f"kernels have no function `{name}`")
-    return _evaluated(Call(name, operands))
+    return Call(name, operands)
 
 
 def expression(expr: Expr) -> Expression:
@@ -213,7 +211,7 @@ class Lowering:
 
     def _with_helpers(self, expr: Expr) -> Expr:
         if not (isinstance(expr, Operator) and isinstance(expr.args[0], sp.Lambda | sp.Tuple)):
-            return rebuilt(expr, [self._closed(part) for part in expr.args])
+            return _evaluated(rebuilt(expr, [self._closed(part) for part in expr.args]))
         functions = expr.args[0].args if isinstance(expr.args[0], sp.Tuple) else expr.args[:1]
         operands: dict[Expr, Expr] = {}
 

@@ -29,7 +29,8 @@ class Range:
     def problem(self, values: np.ndarray) -> tuple[int, str] | None:
         """The first of these rows of its entries that is out of range, and what is wrong with that."""
         low, high = np.maximum(self.low, -HUGE).ravel(), np.minimum(self.high, HUGE).ravel()
-        for row, entry in np.argwhere(~((values >= low) & (values <= high)))[:1]:
+        is_sound = not values.size or (values.min() >= low.max() and values.max() <= high.min())
+        for row, entry in () if is_sound else np.argwhere(~((values >= low) & (values <= high)))[:1]:
             ends = self.low.flat[entry], self.high.flat[entry]
             wanted = "a finite number" + f" from {ends[0]:.15g} to {ends[1]:.15g}" * bool(
                 np.isfinite(ends).any()

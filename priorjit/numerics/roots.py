@@ -26,7 +26,7 @@ from priorjit.simd.lanes import (
 )
 
 TIE = 1e-14  # a cumulative mass this close to u counts as reaching it
-_GOOD_ENOUGH = 1e-13  # a guess's relative error
+GOOD_ENOUGH = 1e-13  # a guess's relative error
 _LAST_STEP = 3e-8  # a Newton step from this close leaves its square
 _NO_DIGITS_LEFT = 1e13  # in the difference of two logs this large
 LARGEST = 8e307  # a difference of two still fits
@@ -78,7 +78,7 @@ def solve_tail(
     """
     low, high, centre, spread, finest = limits
     p = widened(p, q, limits, guess, operands)
-    if not any_lane(~((error < _GOOD_ENOUGH * abs(guess)) & (guess > low) & (guess < high))):
+    if not any_lane(~((error < GOOD_ENOUGH * abs(guess)) & (guess > low) & (guess < high))):
         return widened(guess, p)
     side, start = where(p < q, -1.0, 1.0), widened(guess, p)
     if any_lane(~(abs(guess) < inf)):

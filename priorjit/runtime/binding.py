@@ -12,12 +12,23 @@ from priorjit.model.hypers import Hyper
 from priorjit.runtime.inputs import names_in, real_numbers
 from priorjit.simd.elementary import HUGE
 
+_BLOCK = 2**15  # numbers
+
 
 class Binding(NamedTuple):
     flat: np.ndarray  # of all hyper-parameters
     by_row: tuple[int, ...] = ()  # the places of those that have a value for each row
     rows: np.ndarray | None = None  # those values
     names: tuple[str, ...] = ()  # and their names
+
+
+def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """A block of rows at a time, so that each is still in the cache for its next column."""
+    rows = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)))
+    size = max(1, _BLOCK // rows.shape[1])
+    for block in (slice(start, start + size) for start in range(0, len(rows), size)):
+        np.concatenate([part[block] for part in parts], axis=1, out=rows[block])
+    return rows
 
 
 class Binder:
@@ -77,7 +88,7 @@ class Binder:
                 f"but `{other.name}` has {len(varying[other])}."
             )
         places = tuple(place for hyper in ordered for place in range(len(flat))[hyper.places])
-        rows = np.hstack([varying[hyper] for hyper in ordered]) if others else varying[first]
+        rows = _side_by_side([varying[hyper] for hyper in ordered]) if others else varying[first]
         return Binding(flat, places, rows, tuple(hyper.name for hyper in ordered))
 
     def of_table(self, flat: np.ndarray, table: Any) -> Binding:
