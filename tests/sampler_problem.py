@@ -17,6 +17,12 @@ phase = U(0, 2*pi)  {periodic, label="$\\\\phi$", unit="rad"}
 side  = sqrt(2 * mass)
 require a + b > 2 - side
 """
+WALNUTPIE = {  # as in the manual
+    "min_warmup_iter": 1000,
+    "min_sampling_iter": 4000,
+    "max_sampling_iter": 4000,
+    "mass_init_count": 1.0001,
+}
 NAMES = ["a", "b", "gap", "c", "phase"]
 KAPPA, PEAK = 4.0, 0.3  # the posterior of the phase lies across the seam
 LOG_EVIDENCE = -0.5 / 1.25 - 0.5 * np.log(2 * np.pi * 1.25)

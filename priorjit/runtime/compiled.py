@@ -20,7 +20,7 @@ from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.runtime.binding import Binder, Binding
 from priorjit.runtime.calls import Caller
-from priorjit.runtime.constraints import Mass, allowed_mass
+from priorjit.runtime.constraints import Constraints, Mass
 from priorjit.runtime.program import Executable, Program
 
 
@@ -58,7 +58,7 @@ class _Shared:
     def __init__(self, model: Model, laws: Mapping[Node, Law], centred: Collection[Node]) -> None:
         self.model, self.laws, self.centred = model, laws, centred
         self.binder = Binder(model.hypers)
-        self.mass: Mass | None = None  # if no binding changes it
+        self.constraints: Constraints | None = None  # if no binding changes them
         self._executables: dict[tuple[Task, tuple[int, ...]], Executable] = {}
 
     def executable(self, task: Task, by_row: tuple[int, ...]) -> Executable:
@@ -173,9 +173,11 @@ class Compiled:
         return partial(self.at(binding.flat).caller(name, binding.by_row), binding=binding)
 
     @cached_property
+    def constraints(self) -> Constraints:
+        constraints = self._shared.constraints or Constraints(self)
+        self._shared.constraints = None if self._shared.constraining else constraints
+        return constraints
+
+    @property
     def mass(self) -> Mass:
-        if not self.model.constraints:
-            return Mass(0.0, 0.0)
-        mass = self._shared.mass or allowed_mass(self.caller("screen"))
-        self._shared.mass = None if self._shared.constraining else mass
-        return mass
+        return self.constraints.mass

@@ -46,6 +46,11 @@ class Part:
         self._kept = np.array(positions(self.names, prior.names if is_whole else self.names))
 
     def rescale(self, values: Sequence[Any]) -> np.ndarray:
+        if self.compiled.model.factors:
+            raise ValueError(
+                "this prior has factors, which a map from the cube would ignore. For bilby's nested samplers, "
+                "move them to the likelihood: likelihood, priors = pj.samplers.bilby(prior, likelihood)."
+            )
         columns = _run(transformer(self.compiled), values)[self._kept]
         return finite(columns) if self.constrained else columns
 

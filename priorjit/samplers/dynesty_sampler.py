@@ -13,8 +13,9 @@ import numpy as np
 from dynesty import DynamicNestedSampler
 
 from priorjit.prior import Prior
+from priorjit.runtime.constraints import log_weights
 from priorjit.runtime.sampling import VALUES_AT_ONCE
-from priorjit.samplers.functions import UNDEFINED, transformer
+from priorjit.samplers.functions import UNDEFINED, cube_mass, transformer
 
 _ZERO_LIKELIHOOD = -1e300  # what dynesty stores for -inf
 
@@ -34,11 +35,15 @@ class AllowedGenerator(np.random.Generator):
         if not isinstance(size, tuple) or size[1:] != (prior.ndim,):
             return super().random(size, *arguments, **options)
         wanted, screened = size[0], transformer(prior.compiled).quick
-        rows = 1 + int(min(1.2 * wanted / np.exp(prior.log_mass), VALUES_AT_ONCE / len(prior.names)))
+        rows = 1 + int(
+            min(1.2 * wanted / np.exp(cube_mass(prior).log_allowed), VALUES_AT_ONCE / len(prior.names))
+        )
         points = np.empty((0, prior.ndim))
         while len(points) < wanted:
             block = super().random((rows, prior.ndim))
-            points = np.vstack([points, block[screened(block)[:, -1] > 0]])
+            points = np.vstack(
+                [points, block[log_weights(screened(block), bool(prior.compiled.model.factors)) > -np.inf]]
+            )
         return points[:wanted]
 
 

@@ -51,7 +51,10 @@ class Sampler(EnsembleSampler):
         return self.initial_state if self._latest is None else self._latest
 
     def sample(self, initial_state: Any, *arguments: Any, **options: Any) -> Iterator[State]:
-        for state in super().sample(self._start(initial_state), *arguments, **options):
+        start = State(self._start(initial_state), copy=True)
+        if self._prior.constrained:  # a stored state's density may have been divided by the mass
+            start.log_prob = None
+        for state in super().sample(start, *arguments, **options):
             self._latest = state
             yield state
 

@@ -12,13 +12,16 @@ from priorjit.samplers.functions import Likelihood, refuse_discrete
 
 
 class LogPosterior:
-    """The log density of the free columns plus the log-likelihood."""
+    """The log density of the free columns plus the log-likelihood, which brings the constraints and factors.
+
+    It is not divided by their mass, which no chain needs.
+    """
 
     def __init__(self, prior: Prior, likelihood: Likelihood) -> None:
         self._prior, self._likelihood = prior, likelihood
 
     def __call__(self, x: np.ndarray, /, *args: Any, **kwargs: Any) -> Any:
-        density = self._prior.logpdf(x)
+        density = self._prior.without_constraints().logpdf(x)
         if x.ndim == 1:
             return density + self._likelihood.point(x, *args, **kwargs) if density > -np.inf else density
         inside = density > -np.inf
@@ -55,7 +58,6 @@ def emcee(
             "Leave it out, and pass as_dict=True for a dict of all columns."
         )
     refuse_discrete(prior, "emcee")
-    prior.sample(1, 0)  # which raises if too little is allowed
     if nwalkers is None:
         backend = options.get("backend")
         nwalkers = backend.shape[0] if backend and backend.initialized else max(32, 4 * prior.ndim)

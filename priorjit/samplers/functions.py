@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.language.errors import PriorError
 from priorjit.prior import Prior
 from priorjit.runtime.calls import Caller
 from priorjit.runtime.compiled import Compiled
+from priorjit.runtime.constraints import LEAST_COUNTED, Mass, log_weights
 
 # Samplers store forbidden points, and one NaN would spoil every weighted mean. This stands for a value
 # that is undefined there: it reads as 0, and still tells the likelihood that the point is forbidden.
@@ -21,13 +23,13 @@ UNDEFINED = 1.234567e-301
 
 
 def transformer(compiled: Compiled) -> Caller:
-    """From the cube to all columns. Under constraints, a last one says whether they are allowed."""
-    return compiled.caller("screened_transform" if compiled.model.requirements else "transform")
+    """From the cube to all columns. Under constraints, the log factor if there is one, and if they hold."""
+    return compiled.caller("screened_transform" if compiled.constraints.exist else "transform")
 
 
 def completer(compiled: Compiled) -> Caller:
     """The same, from the free columns."""
-    return compiled.caller("screened_complete" if compiled.model.requirements else "complete")
+    return compiled.caller("screened_complete" if compiled.constraints.exist else "complete")
 
 
 def finite(values: np.ndarray) -> np.ndarray:
@@ -65,6 +67,24 @@ def refuse_discrete(prior: Prior, sampler: str) -> None:
         )
 
 
+def cube_mass(prior: Prior) -> Mass:
+    """The prior's mass, for a sampler that has to find the allowed part of the cube by trial."""
+    check_prior(prior)
+    constraints = prior.compiled.constraints
+    if not constraints.survey.is_found:
+        raise PriorError(
+            f"the constraints allow none of the prior, or less than the {LEAST_COUNTED:g} that this sampler can find.",
+            hint="use pj.samplers.smc, emcee or nutpie, or say the same with Ordered, Truncated or dependent bounds.",
+        )
+    return constraints.mass
+
+
+def factor_shift(prior: Prior) -> float:
+    """What normalises the factors, for a sampler whose unit of volume is the allowed region."""
+    mass = cube_mass(prior)
+    return mass.log_allowed - mass.log
+
+
 class Transform:
     """From the cube to the columns at the positions `kept`, which are finite at a forbidden point too.
 
@@ -94,7 +114,7 @@ class Transform:
 
 
 class Likelihood:
-    """A user's `loglike` plus `shift`, as a function of the free columns or of all; -inf where forbidden."""
+    """A user's `loglike` plus the log factor and `shift`, of the free columns or all; -inf where forbidden."""
 
     def __init__(
         self, prior: Prior, loglike: Callable[..., Any], as_dict: bool, vectorized: bool, shift: float
@@ -105,6 +125,7 @@ class Likelihood:
         self._prior, self._loglike, self._shift = prior, loglike, shift
         self._as_dict, self._vectorized = as_dict, vectorized
         self._width, self._screened = len(prior.names), prior.constrained
+        self._has_factors = bool(prior.compiled.model.factors)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Likelihood, (self._prior, self._loglike, self._as_dict, self._vectorized, self._shift)
@@ -121,14 +142,17 @@ class Likelihood:
             return self.batch(x[None], *args, **kwargs)[0]
         if UNDEFINED in x.tolist() if self._screened else x[0] == UNDEFINED:
             return -np.inf
+        shift = self._shift
         if self._screened or len(x) < self._width:
             columns = self._complete(x)
-            if self._screened and not columns[-1]:
+            if self._has_factors:
+                shift += columns[-2]
+            if self._screened and not (columns[-1] and shift > -np.inf):
                 return -np.inf
             # The transform's own derived columns are the more accurate, as for the last part of a Dirichlet.
             x = x if len(x) == self._width else columns[: self._width]
         value = self._loglike(self._named(x.tolist()) if self._as_dict else x, *args, **kwargs)
-        return (value if isinstance(value, float) else self._checked([value], 1)[0]) + self._shift
+        return (value if isinstance(value, float) else self._checked([value], 1)[0]) + shift
 
     def batch(self, x: np.ndarray, /, *args: Any, **kwargs: Any) -> np.ndarray:
         if not self._screened:
@@ -137,11 +161,11 @@ class Likelihood:
             return self._rows(x if x.shape[1] == self._width else self._complete(x), args, kwargs)
         values, defined = np.full(len(x), -np.inf), (x != UNDEFINED).all(axis=1)
         columns = self._complete(x[defined])
-        allowed = columns[:, -1] > 0
+        weights = log_weights(columns, self._has_factors)
+        allowed = weights > -np.inf
         rows = defined.nonzero()[0][allowed]
-        values[rows] = self._rows(
-            x[rows] if x.shape[1] == self._width else columns[allowed, :-1], args, kwargs
-        )
+        kept = x[rows] if x.shape[1] == self._width else columns[allowed, : self._width]
+        values[rows] = self._rows(kept, args, kwargs) + weights[allowed]
         return values
 
     def _rows(self, x: np.ndarray, args: Any, kwargs: Any) -> np.ndarray:

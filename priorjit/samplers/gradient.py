@@ -13,6 +13,7 @@ from numba.core.errors import TypingError
 
 from priorjit.prior import Prior
 from priorjit.runtime.kernels import bound, call_mapping, call_pullback
+from priorjit.samplers.centring import Centring
 from priorjit.samplers.functions import check_free, refuse_discrete
 from priorjit.samplers.jitted import argument_counts, extra_arguments
 from priorjit.samplers.starts import typical_points
@@ -28,7 +29,8 @@ _FORMS = (
     "`f(x, gradient)`, which fills `gradient` and returns a number, or `f(x)`, which returns both; "
     "with `data`, `f(x, gradient, data)` or `f(x, data)`"
 )
-_LEAST_CHAINS, _DRAWS_AT_ONCE, _MOST_DRAWS = 4, 64, 100_000  # in the search for starting points
+_LEAST_CHAINS = 4  # in the search for starting points, so that a stuck one stands out
+_DRAWS_AT_ONCE, _EASY_DRAWS, _MOST_DRAWS = 32, 2000, 20_000
 
 
 def _filling(function: Any, extras: int) -> Any:
@@ -88,7 +90,7 @@ def _compiled(function: Any, state: types.BaseTuple) -> Any:
                 first, last = normal[k], normal[k + 1]
                 term, total = _add_normal(z[first:last], gradient[first:last])
                 value, size = value + term, size + total
-            for k in range(0 if math.isfinite(size) and len(normal) else width):
+            for k in range(0 if math.isfinite(size) and weights == width else width):
                 if not math.isfinite(slopes[k]):
                     value = -np.inf
         release(memory)
@@ -118,27 +120,29 @@ class Density(Kernel):
     Call it from Python or from `@njit` code. All densities have the same Numba type.
     """
 
-    def __init__(self, prior: Prior, function: Any, data: Any, centred: tuple[str, ...]) -> None:
+    def __init__(
+        self, prior: Prior, function: Any, data: Any, centred: tuple[str, ...], normalised: bool | None
+    ) -> None:
         check_free(prior)
         refuse_discrete(prior, "Hamiltonian Monte Carlo")
         argument_counts("loglike_and_grad", function, _FORMS)
-        self.prior, self.ndim, compiled = prior, prior.ndim, prior.compiled
-        self._forward = compiled.caller("screened_from_normal" if prior.constrained else "from_normal")
-        forward, pullback = self._forward.program, compiled.program("normal_pullback")
+        self.prior, self.ndim, self._centring = prior, prior.ndim, Centring(prior, centred)
+        self.normalised = prior.compiled.constraints.survey.is_counted if normalised is None else normalised
+        self._forward, normal = self._centring.forward, self._centring.normal_runs()
+        forward, pullback = self._forward.program, self._centring.compiled.program("normal_pullback")
+        constant = -0.5 * np.diff(normal)[::2].sum() * math.log(2 * math.pi)
         self._state = (
             bound(forward, "point", call_mapping),
             bound(pullback, "point", call_pullback),
-            (prior.ndim, len(prior.names), pullback.outputs, forward.outputs),
-            np.array([0, prior.ndim]),
-            -0.5 * prior.ndim * math.log(2 * math.pi) - prior.log_mass,
+            (prior.ndim, prior.compiled.model.row.width, pullback.outputs, forward.outputs),
+            normal,
+            constant - (prior.log_mass if self.normalised else 0.0),
             extra_arguments(data),
         )
         self._code = _compiled(function, typeof(self._state))
-        form, recipe = (
-            Form(call_mapping, (1, 1), types.float64, raises=True),
-            (prior, function, data, centred),
-        )
-        super().__init__(form, address_of(self._code), _table_of(self._state), (Density, recipe))
+        form = Form(call_mapping, (1, 1), types.float64, raises=True)
+        recipe = Density, (prior, function, data, centred, normalised)
+        super().__init__(form, address_of(self._code), _table_of(self._state), recipe)
 
     def columns(self, z: Any) -> np.ndarray:
         """All columns, in the order of `prior.names`, for a point, rows, or chains of rows."""
@@ -148,8 +152,14 @@ class Density(Kernel):
         rows = self._forward(z.reshape(-1, z.shape[-1]) if z.ndim > 2 else z)
         return np.ascontiguousarray(rows[..., :width]).reshape(*z.shape[:-1], width)
 
-    def _draws(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.standard_normal((_DRAWS_AT_ONCE, self.ndim))
+    def _draws(self, rng: np.random.Generator, is_hard: bool) -> np.ndarray:
+        """Of the prior. Once draws have turned out hard to come by, they heed its constraints."""
+        constraints = self.prior.without_factors().compiled.constraints
+        if is_hard and constraints.exist:
+            z = constraints.restricted.normal_draws(_DRAWS_AT_ONCE, self.ndim, rng)
+        else:
+            z = rng.standard_normal((_DRAWS_AT_ONCE, self.ndim))
+        return self._centring.from_normal(z)
 
     def starts(self, count: int = 4, rng: Any = None) -> np.ndarray:
         """Points within the posterior, one for each chain. Each comes from its own draw of the prior."""
@@ -157,8 +167,9 @@ class Density(Kernel):
             raise ValueError(f"`count` must be a whole number, at least 1, but it is {count!r}.")
         generator, gradient, found = np.random.default_rng(rng), np.empty(self.ndim), list[np.ndarray]()
         wanted = max(count, _LEAST_CHAINS)
-        for _ in range(0, _MOST_DRAWS, _DRAWS_AT_ONCE):
-            found += [z for z in self._draws(generator) if self(z, gradient) + gradient.sum() * 0 > -np.inf]
+        for tried in range(0, _MOST_DRAWS, _DRAWS_AT_ONCE):
+            draws = self._draws(generator, is_hard=tried > _EASY_DRAWS)
+            found += [z for z in draws if self(z, gradient) > -np.inf and np.isfinite(gradient).all()]
             if len(found) >= wanted:
                 break
         if not found:
@@ -187,15 +198,26 @@ class Density(Kernel):
 
 
 def log_density(
-    prior: Prior, loglike_and_grad: Any, data: Any = None, *, centred: Iterable[str] = ()
+    prior: Prior,
+    loglike_and_grad: Any,
+    data: Any = None,
+    *,
+    centred: Iterable[str] = (),
+    normalised: bool | None = None,
 ) -> Density:
     """A jitted `density(z, gradient)`, which returns the log of prior times likelihood and fills `gradient`.
 
-    `z` is a point of the space that `prior.from_normal` maps, where the density integrates to the evidence.
+    `z` is a point of the space that `prior.from_normal` maps, except that the columns and plates named in
+    `centred` stand for themselves, freed of their bounds. `density.columns` leads back from it.
+
     `loglike_and_grad(x, gradient)` is a jitted function of all columns that returns the log-likelihood and
     fills `gradient`, which starts at 0; or else `loglike_and_grad(x)` returns the two. Either takes `data`
     last, if that is given. Where a point is forbidden, or the likelihood is not finite or divides by zero,
     the density is -inf and its gradient 0. Where a formula of the prior has no derivative, the density is
     right and the gradient holds NaN or infinity. A wrong shape gives NaN.
+
+    If it is `normalised`, the density integrates to the evidence. By default it is, unless the constraints
+    or factors are so tight that their mass would take a sampler of its own to find.
     """
-    return Density(prior, loglike_and_grad, data, (centred,) if isinstance(centred, str) else tuple(centred))
+    names = (centred,) if isinstance(centred, str) else tuple(centred)
+    return Density(prior, loglike_and_grad, data, names, normalised)

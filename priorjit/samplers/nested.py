@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from priorjit.prior import Prior
-from priorjit.samplers.functions import Likelihood, Transform, check_prior, positions
+from priorjit.samplers.functions import Likelihood, Transform, check_prior, cube_mass, factor_shift, positions
 
 Loglike = Callable[..., Any]
 _MOST_WALKED = 20  # dimensions; beyond them dynesty prefers slices
 
 
 def _likelihood(prior: Prior, loglike: Loglike, as_dict: bool, vectorized: bool) -> Likelihood:
-    """A sampler integrates over the whole cube, so dividing by the allowed mass makes its evidence right."""
-    return Likelihood(prior, loglike, as_dict, vectorized, -getattr(prior, "log_mass", 0.0))
+    """A sampler integrates over the whole cube, so dividing by the mass makes its evidence right."""
+    return Likelihood(prior, loglike, as_dict, vectorized, -cube_mass(prior).log)
 
 
 def _free_first(prior: Prior) -> list[str]:
@@ -65,7 +65,7 @@ def ultranest(
     }
     transform = Transform(prior, positions(stored, prior.names))
     sampler = Sampler(list(prior.free), loglikes, transform, vectorized=True, **defaults | options)
-    sampler.allowed_mass = np.exp(prior.log_mass)
+    sampler.allowed_mass = np.exp(cube_mass(prior).log_allowed)
     return sampler
 
 
@@ -83,7 +83,7 @@ def dynesty(
 
     from priorjit.samplers.dynesty_sampler import AllowedGenerator, DynamicSampler, refuse_forbidden
 
-    likelihood = Likelihood(prior, loglike, as_dict, vectorized, 0.0)
+    likelihood = Likelihood(prior, loglike, as_dict, vectorized, factor_shift(prior))
     # dynesty's test of the cube's bounds fails unless one axis has them.
     options.setdefault("periodic", positions(prior.periodic, prior.free)[: prior.ndim - 1] or None)
     # Only its random walk wraps an axis. Its uniform sampler, the default in few dimensions, can stall on a
@@ -96,7 +96,6 @@ def dynesty(
     if not prior.constrained:
         return (DynamicNestedSampler if dynamic else NestedSampler)(*functions, **options)
 
-    _ = prior.log_mass  # which raises if too little is allowed
     options["rstate"] = AllowedGenerator(np.random.default_rng(options.get("rstate")).bit_generator, prior)
     if dynamic:
         return DynamicSampler(*functions, **options)
@@ -127,11 +126,14 @@ def pymultinest(
     prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
 ) -> dict[str, Any]:
     """The arguments of `pymultinest.run`, with these options. Its files hold the free columns first."""
-    # MultiNest redraws a first live point that is below `log_zero`, so its evidence needs no shift.
-    likelihood, stored = Likelihood(prior, loglike, as_dict, vectorized, 0.0), _free_first(prior)
+    # MultiNest redraws a first live point that is below `log_zero`, so the allowed region is its unit.
+    likelihood, stored = (
+        Likelihood(prior, loglike, as_dict, vectorized, factor_shift(prior)),
+        _free_first(prior),
+    )
     transform, declared = Transform(prior, positions(stored, prior.names)), positions(prior.names, stored)
-    log_zero, _ = options.get("log_zero", -1e100), prior.log_mass  # which raises if too little is allowed
-    if prior.constrained and options.setdefault("importance_nested_sampling", False):
+    log_zero = options.get("log_zero", -1e100)
+    if cube_mass(prior).log_allowed < 0 and options.setdefault("importance_nested_sampling", False):
         raise ValueError(
             "MultiNest's importance sampling gives a wrong evidence under `require`. Leave "
             "`importance_nested_sampling` off, or declare the constraints with Ordered or Truncated."
@@ -154,9 +156,18 @@ def pymultinest(
     } | options
 
 
-def bilby(prior: Prior) -> Any:
-    """A `PriorDict` of the free columns and the constants, for `bilby.run_sampler`."""
+def bilby(prior: Prior, likelihood: Any = None) -> Any:
+    """A `PriorDict` of the free columns and the constants, for `bilby.run_sampler`.
+
+    Given a `likelihood`, it returns one and the dict, with the prior's factors moved to the likelihood.
+    bilby's nested samplers need that.
+    """
+    from priorjit.samplers.bilby_factors import WithFactors
     from priorjit.samplers.bilby_priors import JointPriorDict
 
     check_prior(prior)
-    return JointPriorDict.of(prior)
+    if likelihood is None:
+        return JointPriorDict.of(prior)
+    if prior.compiled.model.factors:
+        likelihood = WithFactors(likelihood, prior, factor_shift(prior))
+    return likelihood, JointPriorDict.of(prior.without_factors())

@@ -57,7 +57,7 @@ def nutpie(
     from nutpie import sample
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    density = log_density(prior, loglike_and_grad, data, centred=centred)
+    density = log_density(prior, loglike_and_grad, data, centred=centred, normalised=False)
     variables, starts = list(_variables(prior.names)), density.starts(2 * chains, seed)
 
     def value_and_gradient(z: np.ndarray) -> tuple[float, np.ndarray]:

@@ -13,23 +13,21 @@ from numba import njit, typeof, types
 from numba.core.errors import TypingError
 
 from priorjit.prior import Prior
+from priorjit.runtime.constraints import log_weights
 from priorjit.runtime.progress import progress_bar
-from priorjit.runtime.restricted import lead_to_prior, uniform_axes
+from priorjit.runtime.restricted import FAR, MOST_DIMENSIONS, axes_of, lead_to_prior, rows_at
 from priorjit.runtime.sampling import VALUES_AT_ONCE
-from priorjit.samplers.functions import check_free, positions
+from priorjit.samplers.functions import check_free
 from priorjit.samplers.jitted import argument_counts, extra_arguments
 from priorjit.samplers.workers import Workers
 from priorjit.simd.borrowing import guarded
 from priorjit.smc.chains import Target
-from priorjit.smc.charts import Axes
 from priorjit.smc.checks import problems, until_trusted
 from priorjit.smc.paths import multiply
 from priorjit.smc.populations import Lost, Populations, TooFew
 
 _FORMS = "`f(x)`, or with `data` `f(x, data)`, which returns one number"
 _PARTICLES, _PARTICLES_A_DIMENSION, _LEAST_PARTICLES = 4096, 128, 512
-_MOST_DIMENSIONS = 300
-_FAR = 8  # a normal score beyond which a likelihood may overflow without being at fault
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,25 +84,23 @@ class _Posterior:
         except TypingError as error:
             raise TypeError(f"`loglike` must compile as {_FORMS}. Numba's reason is above.") from error
         self._caller = prior.compiled.caller("screened_from_normal" if prior.constrained else "from_normal")
-        self._batch, self._counting, self.calls = self._caller.program.batch, threading.Lock(), 0
+        self._counting, self.calls = threading.Lock(), 0
 
-    def columns(self, z: np.ndarray, strict: bool = True) -> np.ndarray:
-        return self._caller(z, strict=strict)[:, : self._width]
+    def columns(self, z: np.ndarray) -> np.ndarray:
+        return self._caller(z)[:, : self._width]
 
     def _fill(self, z: np.ndarray, base: np.ndarray, score: np.ndarray) -> None:
-        program, prior = self._caller.program, self._prior
-        rows = np.empty((len(z), program.outputs))
-        status = self._batch(program.table, z, rows)
-        base[:] = rows[:, self._width : -1].sum(axis=1)  # the log factor, if there is one
+        prior, rows = self._prior, rows_at(self._caller, z)
         if prior.constrained:
-            base[rows[:, -1] == 0] = -np.inf
-        if status:
-            faulty = np.isnan(rows).all(axis=1)
-            self.columns(z[faulty & (np.abs(z).max(axis=1) < _FAR)])  # which raises, and names the cause
-            base[faulty] = -np.inf
+            base[:] = log_weights(rows, bool(prior.compiled.model.factors))
+            base[~(base < np.inf)] = -np.inf
+        else:
+            base[:] = (
+                np.where(np.isnan(rows).all(axis=1), -np.inf, 0.0) if np.isnan(rows[:, 0]).any() else 0.0
+            )
         self._each_row(self._loglike, rows, self._width, self._extra, base, score)
         for row in np.flatnonzero(~(score < np.inf)):
-            if np.abs(z[row]).max() < _FAR:
+            if np.abs(z[row]).max() < FAR:
                 point = dict(zip(prior.names[:8], self.columns(z[row, None])[0].tolist(), strict=False))
                 raise ValueError(
                     f"`loglike` returned {score[row]} at {point}. Return -inf to rule a point out."
@@ -124,9 +120,9 @@ class _Posterior:
 
 
 def _particle_count(prior: Prior, particles: int | None) -> int:
-    if prior.ndim > _MOST_DIMENSIONS:
+    if prior.ndim > MOST_DIMENSIONS:
         raise ValueError(
-            f"smc takes up to {_MOST_DIMENSIONS} free columns, but this prior has {prior.ndim:,}. "
+            f"smc takes up to {MOST_DIMENSIONS} free columns, but this prior has {prior.ndim:,}. "
             "Use pj.samplers.nutpie, which follows the gradient."
         )
     if particles is None:
@@ -157,9 +153,10 @@ def smc(
     if not max_error > 0:
         raise ValueError(f"`max_error` must be positive, but it is {max_error!r}.")
     with contextlib.closing(Workers()) as workers, progress_bar("smc", progress, "calls") as bar:
-        posterior, z = _Posterior(prior, loglike, data, workers), generator.standard_normal((16, prior.ndim))
-        uniform = uniform_axes(z, posterior.columns(z, strict=False)[:, positions(prior.free, prior.names)])
-        axes = Axes(prior.ndim, uniform, np.array(positions(prior.periodic, prior.free), int))
+        posterior, axes = (
+            _Posterior(prior, loglike, data, workers),
+            axes_of(prior.compiled, [*range(prior.ndim)]),
+        )
 
         def report(target: Target) -> None:
             stage = f"power {target.power:.2g}" if target.power else f"above {target.floor:.4g}"
@@ -169,7 +166,7 @@ def smc(
         def attempt(count: int, most_runs: int) -> Populations:
             populations = Populations(axes, count, most_runs, generator, workers.map, report)
             if prior.constrained:
-                lead_to_prior(populations, prior.compiled)
+                lead_to_prior(populations, prior.compiled, whole=True)
                 populations.restart_mass()
             multiply(populations, posterior)
             return populations

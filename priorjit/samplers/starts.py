@@ -25,20 +25,29 @@ class _State(NamedTuple):
 def _trajectory(
     density: Density, start: _State, steps: np.ndarray, rng: np.random.Generator
 ) -> tuple[_State, float]:
-    """Its end, and the chance to accept that. It ends early if it diverges, or after a steep descent."""
-    z, gradient, momentum = start.z.copy(), start.gradient.copy(), rng.standard_normal(len(start.z))
+    """Its end, and the chance to accept that.
+
+    It stops at the foot of a steep descent, and before a forbidden point. No exact sampler could.
+    """
+    state, momentum, chance = start, rng.standard_normal(len(start.z)), 0.0
     energy = 0.5 * momentum @ momentum - start.value
     for _ in range(rng.integers(_MOST_LEAPS) + 1):
-        momentum += 0.5 * steps * gradient
-        z += steps * momentum
+        momentum += 0.5 * steps * state.gradient
+        z, gradient = state.z + steps * momentum, np.empty(len(steps))
         value = density(z, gradient)
         momentum += 0.5 * steps * gradient
-        error = 0.5 * momentum @ momentum - value - energy
-        if value - start.value > 10 + len(z):  # far from the posterior, any gain is worth keeping
-            return _State(z, value, gradient), 1.0
-        if not error < _DIVERGENCE:
+        if state.value > max(value, start.value + 10 + len(z)):
+            return state, 1.0
+        if value == -np.inf:
+            break
+        state, error = _State(z, value, gradient), float(0.5 * momentum @ momentum - value - energy)
+        if value > start.value + 10 + len(z):
+            chance = 1.0
+        elif error < _DIVERGENCE:
+            chance = math.exp(-max(error, 0.0))
+        else:
             return start, 0.0
-    return _State(z, value, gradient), math.exp(-max(float(error), 0.0))
+    return state, chance
 
 
 def warmed_up(density: Density, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -71,6 +80,6 @@ def typical_points(density: Density, draws: np.ndarray, rng: np.random.Generator
     """One from each draw. A chain that is stuck far below the best starts again from where that one is."""
     with np.errstate(all="ignore"):
         ends, levels = zip(*(warmed_up(density, z, rng) for z in draws), strict=True)
-        best, least = ends[np.argmax(levels)], max(levels) - 20 - 2 * draws.shape[1]
+        best, least = ends[np.argmax(levels)], max(levels) - 10 - draws.shape[1]
         pairs = zip(ends, levels, strict=True)
         return np.array([z if level > least else warmed_up(density, best, rng)[0] for z, level in pairs])

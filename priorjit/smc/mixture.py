@@ -122,6 +122,8 @@ def _fitted(points: np.ndarray, shares: np.ndarray, expected: np.ndarray, rounds
     """By expectation-maximisation. An `expected` covariance counts as a few points, to steady a part."""
     pseudocount = len(points) / 2 + 1
     kept = shares.sum(axis=1) > 2
+    if not kept.any():
+        raise np.linalg.LinAlgError("the points have no finite density")
     shares, expected = shares[kept], expected[kept]
     counts = shares.sum(axis=1)
     means = shares @ points.T / counts[:, None]

@@ -15,7 +15,8 @@ from priorjit.smc.populations import POPULATIONS, Lost, Populations, TooFew, Wei
 LEAST_MASS = 1e-60  # that a condition may allow
 _EFFECTIVE_SHARE = 0.6  # of the particles, that a step in the power leaves
 _SURVIVING_SHARE = 0.3  # that a step in the floor leaves
-_MOST_STAGES = 1000
+_MOST_STAGES, _RUNAWAY = 1000, 100_000
+_ROUNDING = 1e-13  # relative; a region thinner than this is an accident of it
 _DEPTH, _DEPTH_A_DIMENSION = 6, 2.5  # nats of volume beyond the mass; enough to meet a spike a tenth as wide
 _MINOR, _NEGLIGIBLE = math.log(0.1), math.log(1e-3)  # the live particles' mass, beside the shells'
 _SCOUTS, _SCOUT_STEPS, _SCOUT_STEPS_A_DIMENSION, _SCOUT_POWER = 64, 20, 12, 500
@@ -35,10 +36,14 @@ def confine(populations: Populations, evaluate: Evaluate) -> None:
         populations.move()
     while target.floor < 0:
         if populations.mass().log < math.log(LEAST_MASS):
-            raise Lost(f"less than {LEAST_MASS:g} of the")
+            raise Lost("the mass is too small")
         target = target._replace(floor=min(_next_floor(populations.particles.score), 0.0))
         if populations.restrict(target):
             populations.move()
+    z = populations.chart.to_normal(populations.particles.points)
+    nudges = _ROUNDING * (1 + np.abs(z)) * populations.rng.standard_normal(z.shape)
+    if np.mean(evaluate(z + nudges)[1] < 0) > 0.5:
+        raise Lost("the region has no volume")
 
 
 def _next_step(scores: np.ndarray, most: float) -> float:
@@ -62,6 +67,8 @@ def _temper(populations: Populations, target: Target) -> None:
         is_last = target.power + step > 1 - 1e-12
         populations.target = target = target._replace(power=1.0 if is_last else target.power + step)
         populations.move()
+        if np.abs(populations.particles.points).max() > _RUNAWAY:
+            raise Lost(f"the particles ran off to normal scores beyond {_RUNAWAY:,}")
         if is_last:
             return
     raise Lost(f"{_MOST_STAGES} stages reached only the power {target.power:.3g}")

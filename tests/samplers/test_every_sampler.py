@@ -64,6 +64,12 @@ PROBLEMS = {
         np.log(2 * special.beta(2, 6)),
         [(lambda p: p["share"], 0.25, 0.145), (lambda p: p["a"], 0.025, 0.022)],
     ),
+    "factor": Problem(  # the sum has the prior N(1.6, 0.4), and the gap is half-normal
+        "a = N(0, 1)\nb = N(0, 1)\ntotal = a + b\nfactor 3 - (total - 2)^2\nrequire a > b",
+        lambda p: log_normal(p["total"], 1, 0.5),
+        stats.norm.logpdf(1, 1.6, np.sqrt(0.65)),
+        [(lambda p: p["total"], 1.6 - 0.6 * 0.4 / 0.65, 0.392), (lambda p: p["a"] - p["b"], 1.128, 0.853)],
+    ),
 }
 
 
@@ -132,11 +138,11 @@ def bilby(prior, loglike, folder):
     from bilby_likelihood import Likelihood
 
     bilby.core.utils.random.seed(1)
-    priors = pj.samplers.bilby(prior)
+    likelihood, priors = pj.samplers.bilby(prior, Likelihood(lambda p: loglike(priors.with_derived(p))))
     options = {"nlive": LIVE, "sample": "acceptance-walk", "naccept": 5, "seed": 1, "dlogz": 0.5}
     quiet = {"print_progress": False, "check_point": False, "check_point_plot": False, "outdir": str(folder)}
     result = bilby.run_sampler(
-        Likelihood(lambda p: loglike(priors.with_derived(p))),
+        likelihood,
         priors,
         conversion_function=priors.with_derived,
         **options,
@@ -156,7 +162,44 @@ def test_closed_forms(run, kind, tmp_path):
     log_evidence, columns, weights = run(prior, problem.loglike, tmp_path)
 
     # Four standard errors. Each problem gains about a nat, and UltraNest also measures the allowed mass.
-    variance = (1.2 - prior.log_mass * (run is ultranest)) / LIVE
+    variance = (1.2 - prior.without_factors().log_mass * (run is ultranest)) / LIVE
     assert log_evidence is None or abs(log_evidence - problem.log_evidence) < 4 * np.sqrt(variance)
     for function, mean, sd in problem.moments:
         assert abs(np.average(function(columns), weights=weights) - mean) < 4 * sd / np.sqrt(1.5 * LIVE)
+
+
+def test_your_own_log_likelihoods_come_back_from_a_run_under_a_factor():
+    prior, loglike = compiled("factor"), PROBLEMS["factor"].loglike
+    x = prior.sample(6, rng=0)
+    own, factors = loglike(dict(zip(prior.names, x.T, strict=True))), 3 - (x[:, 2] - 2) ** 2
+    stored = pj.samplers.cube_functions(prior, loglike, as_dict=True, vectorized=True)[1](x)
+    np.testing.assert_allclose(stored - factors + prior.log_mass, own)
+    stored = pj.samplers.dynesty(prior, loglike, as_dict=True, nlive=20).loglikelihood.loglikelihood(x[0, :2])
+    assert stored - factors[0] + prior.log_mass - np.log(0.5) == pytest.approx(own[0], abs=0.005)
+    stored = pj.samplers.emcee(prior, loglike, as_dict=True).compute_log_prob(x[:, :2])[0]
+    np.testing.assert_allclose(stored - factors - stats.norm.logpdf(x[:, :2]).sum(axis=1), own)
+
+
+def test_bilby_does_not_drop_a_factor():
+    import bilby
+
+    priors = pj.samplers.bilby(compiled("factor"))
+    draws, point = priors.sample(2000), {"a": 1.5, "b": 0.5}
+    assert np.mean(draws["a"] + draws["b"]) == pytest.approx(1.6, abs=0.06)
+    expected = stats.norm.logpdf(2, 1.6, 0.4**0.5) + stats.halfnorm.logpdf(1, scale=2**0.5) + np.log(2)
+    assert priors.ln_prob(point) == pytest.approx(expected, abs=0.005)
+    with pytest.raises(ValueError, match=r"bilby\(prior, likelihood\)"):
+        priors.rescale(["a", "b"], [0.5, 0.4])
+    with pytest.raises(ValueError, match="tied to other columns"):
+        bilby.prior.PriorDict(dict(pj.samplers.bilby(pj.compile("x = N(0, 1)\nfactor -x^2"))))
+
+
+def test_a_constraint_too_tight_for_the_cube_is_refused_there_and_sampled_by_emcee():
+    prior = pj.compile("x = N(0, 1)\nrequire x > 6")
+    for adapter in pj.samplers.ultranest, pj.samplers.dynesty, pj.samplers.cube_functions:
+        with pytest.raises(pj.PriorError, match="pj.samplers.smc"):
+            adapter(prior, np.sum)
+    sampler = pj.samplers.emcee(prior, lambda x: x[:, 0], vectorized=True, rng=1)
+    sampler.run_mcmc(None, 500)
+    assert sampler.get_chain().mean() == pytest.approx(stats.truncnorm.mean(5, np.inf, 1), abs=0.04)
+    assert "mass" not in vars(prior.compiled.constraints)

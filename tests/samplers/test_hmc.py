@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from numba import njit, typeof
+from sampler_problem import WALNUTPIE
 from scipy import stats
 
 import priorjit as pj
@@ -82,8 +83,7 @@ def test_walnutpie(kind):
 
     prior, data = simulated(kind)
     density = pj.samplers.log_density(prior, regression, data)
-    lengths = {"min_warmup_iter": 1000, "min_sampling_iter": 5000, "max_sampling_iter": 5000}
-    chains = walnuts_pyfunc(density.cfunc, inits=density.starts(4, rng=0), seed=1, **lengths)
+    chains = walnuts_pyfunc(density.cfunc, inits=density.starts(4, rng=0), seed=1, **WALNUTPIE)
     check(density.columns(np.concatenate(chains)), data)
 
 

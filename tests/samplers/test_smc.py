@@ -94,6 +94,13 @@ def test_a_constraint_a_derived_column_and_a_peak_across_a_seam():
     sampler_problem.check_posterior(run.samples, effective=2000)
 
 
+def test_the_evidence_is_that_of_the_normalised_prior_under_a_tight_constraint_and_factor():
+    prior = pj.compile("m = N(0, 1)\nfar = N(0, 1)\nrequire far > 7\nfactor 40 - (m - 5)^2 / (2 * 0.01^2)")
+    run, variance = smc(prior, normal, Data(np.array([5.01]), 0.005), rng=1), 1 / (1 + 1e4)
+    check(run, stats.norm.logpdf(5.01, 5e4 * variance, np.sqrt(variance + 0.005**2)))
+    assert run.samples[:, 1].mean() == pytest.approx(stats.truncnorm.mean(7, np.inf), abs=0.02)
+
+
 def test_a_discrete_column_and_a_point_mass():
     prior = pj.compile("k = Poisson(3)\nb = Mixture([0, N(0, 1)], weights=[0.5, 0.5])")
     run = smc(prior, njit(lambda x: log_ball(x[:1], 6.0, 1.0) + log_ball(x[1:], 0.4, 0.2)), rng=1)

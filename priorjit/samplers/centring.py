@@ -1,0 +1,57 @@
+"""The space of a log density: normal scores, except for the columns that a user asks to have centred."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from priorjit.language.errors import nearest
+from priorjit.prior import Prior
+
+_REACH, _HALVINGS = 100.0, 50  # of the search for a centred coordinate, in its inverse hyperbolic sine
+
+
+def _members(prior: Prior, name: str) -> list[str]:
+    """The free columns that a name stands for: itself, or a plate's elements."""
+    found = [free for free in prior.free if name in (free, free.partition("[")[0])]
+    if found:
+        return found
+    if any(name in (column, column.partition("[")[0]) for column in prior.names):
+        raise ValueError(f"`{name}` is derived from other columns, so it cannot be centred.")
+    hint = nearest(str(name), {free.partition("[")[0] for free in prior.free})
+    raise ValueError(f"there is no column or plate `{name}` to centre.{f' Hint: {hint}' if hint else ''}")
+
+
+class Centring:
+    def __init__(self, prior: Prior, names: Sequence[str]) -> None:
+        members = {member for name in names for member in _members(prior, name)}
+        model, self._prior = prior.compiled.model, prior
+        self.compiled = prior.compiled.centred(members) if members else prior.compiled
+        self.forward = self.compiled.caller(
+            "screened_from_normal" if members or prior.constrained else "from_normal"
+        )
+        self._is_centred = np.isin(prior.free, list(members)) if members else np.zeros(prior.ndim, bool)
+        self._places = model.free_row.positions_in(model.row)[self._is_centred]
+
+    def normal_runs(self) -> np.ndarray:
+        """Where each run of normal scores starts and stops."""
+        return np.flatnonzero(np.diff(np.r_[True, self._is_centred, True]))
+
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
+        """The points that have the same columns as these rows of normal scores, found by bisection."""
+        if not len(self._places):
+            return z
+        job, points = "screened_from_normal" if self._prior.constrained else "from_normal", z.copy()
+        wanted = self._prior.compiled.caller(job)(z, strict=False)[:, self._places]
+
+        def columns(levels: np.ndarray | float) -> np.ndarray:
+            points[:, self._is_centred] = np.sinh(levels)
+            return self.forward(points, strict=False)[:, self._places]
+
+        direction, levels = np.sign(columns(0.5) - columns(-0.5)), np.zeros(wanted.shape)
+        for step in _REACH * 0.5 ** np.arange(1, _HALVINGS):
+            found = columns(levels)
+            levels += step * np.where(np.isnan(found), -np.sign(levels), np.sign(wanted - found) * direction)
+        columns(levels)
+        return points

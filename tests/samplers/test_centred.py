@@ -1,0 +1,88 @@
+"""`log_density` with centred columns and with factors."""
+
+import numpy as np
+import pytest
+from numba import njit
+from sampler_problem import WALNUTPIE
+from scipy import special, stats
+
+import priorjit as pj
+
+GROUPS = "mu = N(0, 1e4)\ntau = HalfCauchy(500)\neffect[i] = {} for i in range(12)"
+MEANS = np.random.default_rng(0).normal(3000, 400, 12)
+
+
+@njit
+def groups(x, gradient, data):
+    means, error = data
+    total = 0.0
+    for i in range(len(means)):
+        residual = (means[i] - x[len(x) - len(means) + i]) / error
+        total -= 0.5 * residual**2
+        gradient[len(x) - len(means) + i] = residual / error
+    return total
+
+
+def check_value_and_gradient(density, by_hand, z):
+    gradient = np.empty(len(z))
+    assert density(z, gradient) == pytest.approx(by_hand(z), abs=2e-3 * density.prior.constrained + 1e-8)
+    differences = [(by_hand(z + step) - by_hand(z - step)) / 2e-5 for step in 1e-5 * np.eye(len(z))]
+    np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("effect", ["N(mu, tau)", "mu + tau * N(0, 1)"])
+def test_a_centred_plate(effect):
+    def by_hand(z):
+        tau = stats.halfcauchy(scale=500).ppf(special.ndtr(z[1]))
+        prior = stats.norm.logpdf(z[:2]).sum() + stats.norm.logpdf(z[2:], 1e4 * z[0], tau).sum()
+        return prior - 0.5 * ((z[2:] - MEANS) ** 2).sum()
+
+    density = pj.samplers.log_density(
+        pj.compile(GROUPS.format(effect)), groups, (MEANS, 1.0), centred=["effect"]
+    )
+    check_value_and_gradient(density, by_hand, np.r_[0.3, 0.1, MEANS + 0.5])
+    starts = density.columns(density.starts(4, rng=0))
+    assert (np.abs(starts[:, 2:] - MEANS) < 5).all() and (np.abs(starts[:, 0] - MEANS.mean()) < 700).all()
+
+
+def test_centring_mends_the_mixing_of_groups_with_much_data():
+    from walnutpie import walnuts_pyfunc
+
+    prior = pj.compile(GROUPS.format("N(mu, tau)"))
+    density = pj.samplers.log_density(prior, groups, (MEANS, 0.01), centred="effect")
+    x = density.columns(walnuts_pyfunc(density.cfunc, inits=density.starts(4, rng=0), seed=1, **WALNUTPIE))
+    tau = np.linspace(50, 3000, 3000)  # the effects are all but known, and mu is all but free
+    weights = stats.halfcauchy.pdf(tau, scale=500) * tau**-11 * np.exp(-6 * MEANS.var() / tau**2)
+    assert x[..., 1].mean(axis=1) == pytest.approx(np.average(tau, weights=weights), rel=0.06)
+
+
+def test_centred_columns_with_bounds_a_factor_and_a_constraint():
+    prior = pj.compile("a = Gamma(3, scale=1)\nb = N(0, 1)\nc = U(0, a)\nfactor -b^2 / 2\nrequire b > 0")
+
+    def by_hand(z):
+        a, share = np.exp(z[0]), special.expit(z[2])
+        total = stats.gamma.logpdf(a, 3) + z[0] + stats.halfnorm.logpdf(z[1], scale=0.5**0.5)
+        return total + np.log(share * (1 - share)) - 0.5 * (a * share - 1) ** 2
+
+    density = pj.samplers.log_density(prior, groups, (np.ones(1), 1.0), centred=["a", "c"])
+    check_value_and_gradient(density, by_hand, np.array([0.3, 0.6, -0.4]))
+    assert density.normalised and prior.allowed(density.columns(density.starts(rng=0))).all()
+
+
+def test_a_tight_prior_is_not_normalised_unless_asked_and_still_gives_starts():
+    prior = pj.compile("a = N(0, 1)\nb = N(0, 1)\nrequire a > 6\nfactor -(b - 1)^2 / 2e-8")
+    density, gradient = pj.samplers.log_density(prior, groups, (np.ones(1), 1.0)), np.empty(2)
+    starts = density.starts(rng=0)
+    assert not density.normalised and "mass" not in vars(prior.compiled.constraints)
+    assert (starts[:, 0] > 6).all() and (np.abs(starts[:, 1] - 1) < 5e-4).all()
+    normalised = pj.samplers.log_density(prior, groups, (np.ones(1), 1.0), normalised=True)
+    expected = stats.truncnorm.logpdf(6.1, 6, np.inf) + stats.norm.logpdf(0, 0, 1e-4)
+    assert normalised(np.array([6.1, 1]), gradient) == pytest.approx(expected, abs=3 * prior.log_mass_error)
+
+
+@pytest.mark.parametrize("name, message", [("efect", "no column or plate.*effect"), ("twice", "derived")])
+def test_a_wrong_name_is_refused(name, message):
+    with pytest.raises(ValueError, match=message):
+        pj.samplers.log_density(
+            pj.compile("effect = N(0, 1)\ntwice = 2 * effect"), groups, (MEANS, 1.0), centred=[name]
+        )
