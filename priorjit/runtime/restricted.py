@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -11,6 +13,7 @@ from priorjit.runtime.compiled import Compiled
 from priorjit.runtime.constraints import Mass, log_weights
 from priorjit.smc.charts import Axes
 from priorjit.smc.checks import problems, until_trusted
+from priorjit.smc.draws import Draws
 from priorjit.smc.paths import LEAST_MASS, confine, multiply
 from priorjit.smc.populations import Lost, Populations
 
@@ -18,7 +21,6 @@ MOST_DIMENSIONS = 300
 FAR = 8  # a normal score beyond which a formula may overflow without being at fault
 _PARTICLES, _PARTICLES_A_DIMENSION = 2048, 64  # for draws, and four times as many for the mass
 _MOST_ERROR = 0.25  # of the log mass, and four times as much for draws
-_DRAWN_AT_ONCE = 1024, 8192
 _PROBES = 16
 _HINT = "loosen them, or say the same with Ordered, Truncated or dependent arguments."
 
@@ -116,14 +118,14 @@ class Restricted:
         if found:
             raise PriorError(f"the sampler of these constraints and factors failed: {found[0]}.", hint=_HINT)
         self.mass = Mass(*self._populations.mass(), log_allowed)
+
+    @cached_property
+    def _draws(self) -> Draws:
         with np.errstate(all="ignore"):
-            self._populations.pool()
+            return Draws(self._populations)
 
     def normal_draws(self, count: int, ndim: int, rng: np.random.Generator) -> np.ndarray:
         """Rows of normal scores, for all free columns."""
-        z, (least, most) = rng.standard_normal((count, ndim)), _DRAWN_AT_ONCE
-        with np.errstate(all="ignore"):
-            for start in range(0, count, most):
-                rows = z[start : start + most]
-                rows[:, self._read] = self._populations.draws(max(least, len(rows)), rng).T[: len(rows)]
+        z = rng.standard_normal((count, ndim))
+        z[:, self._read] = self._draws(count, rng)
         return z

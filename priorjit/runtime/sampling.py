@@ -49,8 +49,8 @@ def sample(compiled: Compiled, n: int, points: Points) -> np.ndarray:
     if not compiled.model.factors or constraints.survey.is_counted:
         done = _by_trial(compiled, out, points, most)
     if done < n:
-        z = constraints.restricted.normal_draws(n - done, ndim, _seeded(points))
-        for start in range(0, len(z), most):
-            rows = compiled.caller("screened_from_normal")(z[start : start + most])
-            out[done + start : done + start + most] = rows[:, :width]
+        rng = _seeded(points)
+        for start in range(done, n, most):
+            z = constraints.restricted.normal_draws(min(most, n - start), ndim, rng)
+            out[start : start + most] = compiled.caller("screened_from_normal")(z)[:, :width]
     return out

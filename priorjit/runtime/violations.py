@@ -35,9 +35,9 @@ def _margin(node: Node, holds: bool) -> Node:
     """It is positive where a single comparison fails. Where nothing says by how much, it is 1."""
     apply = node.graph.apply
     if node.operation in _SIGNS:
-        margin = apply("sub", *node.operands[:: _SIGNS[node.operation] * (1 if holds else -1)])
+        margin = apply("sub", *node.values_in[:: _SIGNS[node.operation] * (1 if holds else -1)])
     elif node.operation == ("eq" if holds else "ne"):
-        margin = apply("abs", apply("sub", *node.operands))
+        margin = apply("abs", apply("sub", *node.values_in))
     else:
         margin = apply("where", node, 1.0 - holds, 1.0 * holds)
     bounded = apply("where", apply("lt", margin, _UNDEFINED), apply("max", margin, -_UNDEFINED), _UNDEFINED)
@@ -46,7 +46,7 @@ def _margin(node: Node, holds: bool) -> Node:
 
 
 class Violations:
-    """`screen` gives rows of each comparison's margin, the log factor if any, and whether they are allowed."""
+    """A row of its `screen` has each comparison's margin, any log factor, and whether it is allowed."""
 
     def __init__(self, compiled: Compiled) -> None:
         self._roots = [(node, True) for node in compiled.model.requirements]

@@ -1,8 +1,8 @@
 """Adapters for samplers. Each imports its sampler only when it is called.
 
 They share three options for `loglike`. By default it takes one point, as an array of all columns in the
-order of `prior.names`. With `as_dict=True` it takes a dict of the columns and the constants, and with
-`vectorized=True` it takes a batch. It is never called on a point that the constraints forbid.
+order of `prior.names`. With `as_dict=True` it takes a dict of the columns, the constants and the
+hyper-parameters, and with `vectorized=True` a batch. It is never called on a point that constraints forbid.
 """
 
 from priorjit.samplers.ensemble import emcee

@@ -1,4 +1,4 @@
-"""A prior's factors as part of a likelihood of bilby's, whose nested samplers know only a map from the cube."""
+"""A prior's factors as part of a likelihood, for bilby's nested samplers, which know only the cube."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class WithFactors(Likelihood):
         self.likelihood, self._prior, self._shift = likelihood, prior, shift
         self._meta_data = likelihood.meta_data
         self._marginalized_parameters = likelihood.marginalized_parameters
-        self.parameters = {}
+        self.parameters: dict[str, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
         """bilby's conversion functions read a likelihood's detectors, and more."""

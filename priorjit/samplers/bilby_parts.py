@@ -48,7 +48,7 @@ class Part:
     def rescale(self, values: Sequence[Any]) -> np.ndarray:
         if self.compiled.model.factors:
             raise ValueError(
-                "this prior has factors, which a map from the cube would ignore. For bilby's nested samplers, "
+                "this prior has factors, which a map from the cube would ignore. For a nested sampler, "
                 "move them to the likelihood: likelihood, priors = pj.samplers.bilby(prior, likelihood)."
             )
         columns = _run(transformer(self.compiled), values)[self._kept]

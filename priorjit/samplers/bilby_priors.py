@@ -21,7 +21,7 @@ from priorjit.samplers import bilby_hooks
 from priorjit.samplers.bilby_columns import Column, decoded, encoded, torn_apart
 from priorjit.samplers.bilby_layout import Layout
 from priorjit.samplers.bilby_parts import derived
-from priorjit.samplers.structure import dependencies
+from priorjit.samplers.structure import by_column, dependencies
 
 _STORED = "__priorjit__"
 _MASSES = {"mass_1", "mass_2", "total_mass", "chirp_mass", "mass_ratio", "symmetric_mass_ratio"}
@@ -46,15 +46,15 @@ class JointPriorDict(CBCPriorDict):
     @classmethod
     def of(cls, prior: Prior) -> JointPriorDict:
         entries: dict[str, Any] = {}
-        for column in prior.unrolled.model.free:
-            name = column.name
+        columns = by_column(prior).model.free_row.all_at(range(prior.ndim))
+        for name, (column, _) in zip(prior.free, columns, strict=True):
             low, high = (
                 float(end if abs(end) < 1e300 else np.sign(end) * np.inf) for end in column.node.range
             )
             boundary = "periodic" if name in prior.periodic else None
             label, unit = prior.labels.get(name), prior.units.get(name)
             entries[name] = Column(name, label, unit, low, high, boundary, joint=prior)
-        for name, value in prior.constants.items():
+        for name, value in (prior.constants | prior.hyper).items():
             if np.ndim(value) == 0:
                 entries[name] = theirs.DeltaFunction(float(value), name)
         return cls(entries)

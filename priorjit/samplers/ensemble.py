@@ -58,6 +58,7 @@ def emcee(
             "Leave it out, and pass as_dict=True for a dict of all columns."
         )
     refuse_discrete(prior, "emcee")
+    prior.without_factors().sample(1, 0)  # which raises if nothing is allowed
     if nwalkers is None:
         backend = options.get("backend")
         nwalkers = backend.shape[0] if backend and backend.initialized else max(32, 4 * prior.ndim)

@@ -73,8 +73,8 @@ def cube_mass(prior: Prior) -> Mass:
     constraints = prior.compiled.constraints
     if not constraints.survey.is_found:
         raise PriorError(
-            f"the constraints allow none of the prior, or less than the {LEAST_COUNTED:g} that this sampler can find.",
-            hint="use pj.samplers.smc, emcee or nutpie, or say the same with Ordered, Truncated or dependent bounds.",
+            f"the constraints allow none of the prior, or below the {LEAST_COUNTED:g} that trial can find.",
+            hint="use pj.samplers.smc, emcee or nutpie, or say it with Ordered, Truncated or bounds.",
         )
     return constraints.mass
 
@@ -114,7 +114,7 @@ class Transform:
 
 
 class Likelihood:
-    """A user's `loglike` plus the log factor and `shift`, of the free columns or all; -inf where forbidden."""
+    """A user's `loglike` plus the log factor and `shift`, of the free columns or all; -inf if forbidden."""
 
     def __init__(
         self, prior: Prior, loglike: Callable[..., Any], as_dict: bool, vectorized: bool, shift: float
@@ -134,8 +134,12 @@ class Likelihood:
     def _complete(self) -> Callable[..., np.ndarray]:
         return completer(self._prior.compiled).quick
 
+    @cached_property
+    def _fixed(self) -> dict[str, Any]:
+        return self._prior.constants | self._prior.hyper
+
     def _named(self, values: Any) -> dict[str, Any]:
-        return dict(zip(self._prior.names, values, strict=True), **self._prior.constants)
+        return dict(zip(self._prior.names, values, strict=True), **self._fixed)
 
     def point(self, x: np.ndarray, /, *args: Any, **kwargs: Any) -> float:
         if self._vectorized:

@@ -12,7 +12,8 @@ from numba import carray, cfunc, njit, typeof, types
 from numba.core.errors import TypingError
 
 from priorjit.prior import Prior
-from priorjit.runtime.kernels import bound, call_mapping, call_pullback
+from priorjit.runtime.kernels import bound
+from priorjit.runtime.wrappers import call_mapping, call_pullback
 from priorjit.samplers.centring import Centring
 from priorjit.samplers.functions import check_free, refuse_discrete
 from priorjit.samplers.jitted import argument_counts, extra_arguments

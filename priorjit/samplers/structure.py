@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.language.errors import PriorError
 from priorjit.language.mentions import names_in
 from priorjit.model.columns import Column
 from priorjit.model.graph import Node, Value, ancestors
@@ -18,45 +19,59 @@ from priorjit.prior import Prior
 from priorjit.runtime.compiled import Compiled
 
 
+@lru_cache(64)
+def by_column(prior: Prior) -> Compiled:
+    """With a node for each column. Where that is too large, each plate stays whole, and tied together."""
+    try:
+        return prior.unrolled
+    except PriorError:
+        return prior.compiled
+
+
 class Dependencies:
     def __init__(self, prior: Prior) -> None:
-        self._prior, self._model = prior, prior.unrolled.model
-        self._nodes = {column.name: column.node for column in self._model.columns}
-        self._free = {column.node: column.name for column in self._model.free}
-        self._owners = {owner.draw: self._free[owner.column] for owner in self._model.owners}
+        self._prior, self._model = prior, by_column(prior).model
+        self._nodes = {name: column.node for column in self._model.columns for name in column.labels()}
+        self._free = {column.node: column.labels() for column in self._model.free}
+        self._owners = {owner.draw: owner.column for owner in self._model.owners}
+
+    def _inputs(self, root: Node) -> set[Node]:
+        found = set()
+        for node in ancestors([root], lambda node: node in self._free and node is not root):
+            if node in self._free:
+                found.add(node)
+            elif (owner := self._owners.get(node, root)) is not root:  # a draw that another column gives back
+                found |= {owner, *self._inputs(owner)}
+        return found
 
     def inputs(self, name: str) -> set[str]:
         """The other free columns that a column's value, or its distribution, is computed from directly."""
-        root, found = self._nodes[name], set()
-        for node in ancestors([root], lambda node: node in self._free and node is not root):
-            if node in self._free:
-                found.add(self._free[node])
-            elif (owner := self._owners.get(node, name)) != name:  # a draw that another column gives back
-                found |= {owner, *self.inputs(owner)}
-        return found - {name}
+        return {other for node in self._inputs(self._nodes[name]) for other in self._free[node]} - {name}
 
     @cached_property
     def dependent(self) -> set[str]:
         """The free columns whose distribution depends on another."""
-        return {name for name in self._prior.free if self.inputs(name)}
+        tied = [node for node in self._free if node.size or self._inputs(node) - {node}]
+        return {name for node in tied for name in self._free[node]}
 
     @cached_property
     def constrained(self) -> set[str]:
-        """The free columns that a constraint depends on."""
-        return {self._owners[node] for node in ancestors(self._model.constraints) if node in self._owners}
+        """The free columns that a constraint or a factor depends on."""
+        draws = filter(self._owners.__contains__, ancestors(self._model.constraints))
+        return {name for draw in draws for name in self._free[self._owners[draw]]}
 
     @cached_property
     def used_constants(self) -> dict[str, Any]:
-        """The named numbers and the data that statements mention."""
+        """The named numbers, the hyper-parameters and the data that statements mention."""
         declaration = self._prior.declaration
         mentioned = set(names_in(declaration.trees(), "name"))
-        values = {**declaration.data, **self._prior.constants}
+        values = {**declaration.data, **self._prior.constants, **self._prior.hyper}
         return {name: value for name, value in values.items() if name.partition("[")[0] in mentioned}
 
     @cached_property
     def windows(self) -> dict[str, tuple[float, float]]:
         """The limits of each constraint of the form `require low < name < high`."""
-        names = {node: name for name, node in self._nodes.items()}
+        names = {node: name for name, node in self._nodes.items() if not node.size}
         found = {}
         for condition in self._model.requirements:
             sides = condition.parents
@@ -78,21 +93,23 @@ dependencies = lru_cache(64)(Dependencies)
 
 def part_of(prior: Prior, names: Collection[str], constrained: bool) -> Compiled:
     """The model of some free columns. They must include all that they and the constraints depend on."""
-    model = prior.unrolled.model
+    model = by_column(prior).model
     model = model if constrained else replace(model, requirements=[], factors=[])
-    free = [column for column in model.free if column.name in names]
+    free = [column for column in model.free if all(name in names for name in column.labels())]
+    if sum(column.count for column in free) < len(names):
+        raise ValueError("this prior is too large for a plate to be taken apart: keep all of its columns.")
     nodes = {column.node for column in free}
     needed = set(ancestors([*nodes, *model.constraints]))
     for owner in model.owners:
         if owner.draw in needed and owner.column not in nodes:
-            absent = next(column.name for column in model.free if column.node is owner.column)
+            absent = next(column.title for column in model.free if column.node is owner.column)
             raise ValueError(
                 f"`{absent}` cannot be left out or replaced here, since a constraint or one of "
                 f"{', '.join(column.name for column in free):.80} depends on it. "
                 "Change the declaration instead."
             )
     owners = [owner for owner in model.owners if owner.column in nodes]
-    return prior.unrolled.of_model(replace(model, columns=free, free=free, owners=owners))
+    return by_column(prior).of_model(replace(model, columns=free, free=free, owners=owners))
 
 
 def _single(column: Column, value: Value) -> Column:

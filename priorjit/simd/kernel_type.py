@@ -30,13 +30,15 @@ class Form(NamedTuple):
     returns: types.Type
     writes: bool = True  # to the last array
     raises: bool = False
+    inner: Callable[..., Any] | None = None  # the wrapper of the kernel that `rebound` makes
 
 
 class KernelType(types.Callable):
     def __init__(self, form: Form) -> None:
         self.form = form
         # With the version, a user's cache never holds the wrapper of another release.
-        super().__init__(f"priorjit-{__version__}.{form.wrapper.__name__}{form[1:]}")
+        parts = ", ".join(str(getattr(part, "__name__", part)) for part in form)
+        super().__init__(f"priorjit-{__version__}.Kernel({parts})")
 
     def get_call_type(self, typing: Any, arguments: Any, keywords: Any) -> Any:
         wrapper = types.Dispatcher(_inlined(self.form.wrapper))
@@ -138,6 +140,28 @@ def has_code(typing: Any, kernel: KernelType) -> Any:
         return cgutils.is_not_null(builder, builder.extract_value(values[0], 0))
 
     return types.boolean(kernel), emit
+
+
+@intrinsic
+def table_of(typing: Any, kernel: KernelType) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.create_struct_proxy(kernel)(context, builder, values[0]).table
+
+    return FLOAT_POINTER(kernel), emit
+
+
+@intrinsic
+def rebound(typing: Any, kernel: KernelType, table: types.CPointer, size: types.Integer) -> Any:
+    """The same code on another table, which the caller keeps alive, behind the form's inner wrapper."""
+    assert kernel.form.inner is not None
+    inner = KernelType(kernel.form._replace(wrapper=kernel.form.inner, inner=None))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = cgutils.create_struct_proxy(inner)(context, builder)
+        fields.address, fields.table, fields.size = builder.extract_value(values[0], 0), values[1], values[2]
+        return fields._getvalue()
+
+    return inner(kernel, table, types.intp), emit
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -93,6 +94,7 @@ class Chains:
         self.independent, self.rng, self._steps = Independent(), rng, 0
         self._moves = [self.independent, CrankNicolson(), Differential(), Coordinates()]
         self._jumps = np.zeros((len(self._moves), ndim + 1))
+        self.history: list[Move] | None = None  # each move as it was taken, if this is a list
 
     def step(self, move: Move, old: Particles, target: Target, chart: Chart, guide: Guide) -> Particles:
         points, log_ratio = move.propose(old.points, guide, self.rng)
@@ -124,6 +126,8 @@ class Chains:
                 number = 1 + self._steps // _EXPLORE_EVERY % (len(self._moves) - 1)
             else:
                 number = int(np.argmax(self._jumps @ memory.correlation**4))
+            if self.history is not None:
+                self.history.append(copy.copy(self._moves[number]))
             particles = self.step(self._moves[number], particles, target, chart, guide)
             self._jumps[number] = memory.update(particles)
             if step and memory.has_faded and not whole:

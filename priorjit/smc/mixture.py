@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 _MOST_PARTS = 32
+_VALUES_AT_ONCE = 2**16  # which stay in the cache
 _POINTS_A_DIMENSION = 6  # that a new part needs
 _REFITS, _FIRST_FITS = 2, 5  # rounds of expectation-maximisation
 _LEAST_GAIN = 0.04  # nats a point on other particles, for which more parts are worth their time
@@ -45,11 +46,20 @@ class StudentMixture:
 
     def log_parts(self, points: np.ndarray) -> np.ndarray:
         """The log of each part's weighted density, up to a constant."""
-        white = self._whitening @ points
-        white -= self._offsets
-        white = white.reshape(len(self.weights), self.ndim, -1)
-        logs = np.log(self.freedom + np.einsum("kdn,kdn->kn", white, white))
-        return self._log_heights[:, None] - (self.freedom + self.ndim) / 2 * logs
+        logs, size = (
+            np.empty((len(self.weights), points.shape[1])),
+            _VALUES_AT_ONCE // len(self._whitening) + 1,
+        )
+        for start in range(0, points.shape[1], size):
+            white = self._whitening @ points[:, start : start + size]
+            white -= self._offsets
+            white = white.reshape(len(self.weights), self.ndim, -1)
+            np.einsum("kdn,kdn->kn", white, white, out=logs[:, start : start + size])
+        logs += self.freedom
+        np.log(logs, out=logs)
+        logs *= -(self.freedom + self.ndim) / 2
+        logs += self._log_heights[:, None]
+        return logs
 
     def widths(self, log_parts: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A t is a normal of random width. This draws each point's width, given the point and its part."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.smc.chains import FADED, WHOLLY_FADED, Chains, Memory, Particles, Target
+from priorjit.smc.chains import FADED, Chains, Memory, Particles, Target
 from priorjit.smc.charts import Axes, Chart
 from priorjit.smc.mixture import StudentMixture
 from priorjit.smc.moves import Guide
@@ -161,20 +161,6 @@ class Populations:
         dealt = self.rng.integers(share, size=len(candidates.owners))
         self.resample(candidates._replace(owners=candidates.owners // share * share + dealt))
         self.move()
-
-    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Fresh normal scores of the target, from chains that start at pooled particles and outlast them."""
-        assert self.target is not None
-        half = self.halves[0]
-        chains, guide = copy.deepcopy(half.chains), Guide(self.particles.points, half.mixture)
-        chains.rng = rng
-        start = moved = self.particles.take(rng.integers(len(self.particles.score), size=count))
-        memory = Memory(start, WHOLLY_FADED)
-        for _ in range(self.most_runs):
-            moved = chains.run(moved, memory, self.target, self.chart, guide, whole=True)
-            if memory.has_faded and (moved.points != start.points).all():
-                break
-        return self.chart.to_normal(moved.points)
 
     def _choose_chart(self) -> None:
         stride = max(1, len(self.particles.score) // max(512, 20 * self.axes.ndim))

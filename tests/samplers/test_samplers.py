@@ -360,4 +360,4 @@ def test_mistakes_are_refused_before_the_run(plain, name):
     with pytest.raises(TypeError, match="`loglike` must be a function"):
         adapter(plain, 1.5)
     with pytest.raises(pj.PriorError, match="Ordered, Truncated"):
-        adapter(corner(1e-7), loglike)
+        adapter(pj.compile("x = U(0, 1)\nrequire x^2 > x + 1") if name == "emcee" else corner(1e-7), loglike)
