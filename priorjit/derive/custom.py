@@ -95,7 +95,7 @@ def custom(
     def guess(p: Expr, q: Expr) -> tuple[Expr, Expr]:
         root = (
             None
-            if primitive.has(curve_value)
+            if body.has(curve_value)
             else next(solutions(primitive, v, level := sp.Dummy(real=True)), None)
         )
         if root is None:

@@ -17,6 +17,9 @@ from priorjit.derive.inversion import P, Q
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.rule import VALUE, Rule
 from priorjit.derive.trees import free_symbols, parts_of_kind, remembered, substituted
+from priorjit.families.catalogue import ALL_FAMILIES
+from priorjit.families.family import BOUND
+from priorjit.model.laws import argument_count
 from priorjit.simd.elementary import HUGE
 
 _FARTHEST_BELOW, _FARTHEST_ABOVE = 1e-300, 2.0**-53  # what 0 and 1 mean on an unbounded side
@@ -27,6 +30,17 @@ _LOG_LIKE = op.Operator | sp.log | fn.log1p | fn.log_near_one | fn.normal_quanti
 
 def _is_endless(bound: Expr) -> Expr:
     return sp.S(bool(bound.is_infinite)) if bound.is_number else fn.absolute(bound) >= INF
+
+
+def _finite_arguments(key: Any, arguments: Sequence[Expr]) -> set[Expr]:
+    """Those that a family's rules keep finite."""
+    rules = ALL_FAMILIES[key.name].arguments.values() if key.name in ALL_FAMILIES else ()
+    finite = {argument for argument, rule in zip(arguments, rules, strict=False) if rule is not BOUND}
+    start = key.own
+    for inner in key.inner:
+        finite |= _finite_arguments(inner, arguments[start:])
+        start += argument_count(inner)
+    return finite
 
 
 def _innermost(law: Formulas) -> tuple[Expr, Expr]:
@@ -75,10 +89,11 @@ def _bracketed(level: Expr) -> Expr:
 
 def from_cube(key: Any, u: Expr, arguments: Sequence[Expr], varies: bool) -> Rule:
     law = standard_formulas(key, arguments).placed()
-    floors = (
-        fn.where(_is_endless(law.low), _FARTHEST_BELOW, 0),
-        fn.where(_is_endless(law.high), _FARTHEST_ABOVE, 0),
-    )
+    finite = _finite_arguments(key, arguments)
+    floors = [
+        0 if bound in finite else fn.where(_is_endless(bound), floor, 0)
+        for bound, floor in [(law.low, _FARTHEST_BELOW), (law.high, _FARTHEST_ABOVE)]
+    ]
     p, q = (v if floor == 0 else fn.maximum(v, floor) for v, floor in zip((u, 1 - u), floors, strict=True))
     raw = substituted(law.quantile(P, Q), {P: op.rounded(p, u), Q: op.rounded(_bracketed(q), 1 - u)})
 

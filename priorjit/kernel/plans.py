@@ -10,6 +10,7 @@ from priorjit.derive.operations import Formula
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel.cells import Builder, Operand, Plan
 from priorjit.kernel.centring import add_centred
+from priorjit.kernel.cusps import add_alarms
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.recovery import OFF_SUPPORT, log_jacobians, recover_draws
 from priorjit.model.columns import Row
@@ -95,6 +96,7 @@ def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[
             builder.write(builder.of_node[node], places[node], node)
     rest = [builder.log_factor(terms)] if weighs_factor else []
     outputs = _write_rest(builder, row.width, [*rest, builder.allowed()] if job.screened else rest)
+    add_alarms(builder, job)
     return builder.plan(inputs.columns, outputs, list(levels.values()))
 
 
@@ -145,4 +147,5 @@ def backward(builder: Builder, job: Job, goal: Goal) -> Plan:
             )
         outputs = len(builder.hypers) if job.gives == "hyper_gradient" else 0
     kept = {"gradient": inputs, "hyper_gradient": builder.hypers}.get(job.gives, [])
+    add_alarms(builder, job)
     return builder.plan(row.columns, outputs, kept)

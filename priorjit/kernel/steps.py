@@ -68,7 +68,7 @@ def _joined(cells: list[Cell], plan: Plan, largest: int) -> set[Cell]:
     return joined
 
 
-def _active(cells: list[Cell], job: Job) -> set[Cell]:
+def active_cells(cells: list[Cell], job: Job) -> set[Cell]:
     """The cells that depend on what the job differentiates by."""
     seed, active = op.ReadHyper if job.gives == "hyper_gradient" else op.Read, set[Cell]()
     for cell in cells if job.has_reverse else ():
@@ -89,7 +89,7 @@ def _functions_in(part: object) -> Iterator[Particular]:
 
 def refuse_missing_slopes(plan: Plan, job: Job) -> None:
     needed = plan.uses()
-    for operation in {cell.operation for cell in _active([c for c in plan.cells if c in needed], job)}:
+    for operation in {cell.operation for cell in active_cells([c for c in plan.cells if c in needed], job)}:
         for function in (one.record for one in _functions_in(operation) if not one.record.has_slope):
             hint = f"pass it as a pair, ({function.name}, gradient), with one that gives each slope."
             raise PriorError(f"there is no gradient through `{function.name}`.", hint=hint)
@@ -125,7 +125,7 @@ def steps_of(plan: Plan, job: Job) -> list[Step]:
     """Operands first."""
     needed = plan.uses()
     cells = [cell for cell in plan.cells if cell in needed]
-    active = _active(cells, job)
+    active = active_cells(cells, job)
     steps = _steps(cells, _joined(cells, plan, _LARGEST_STEP), active)
     if len({step.form for step in steps if isinstance(step.cell.operation, op.Apply)}) > _MOST_FORMULAS:
         return _steps(cells, set(), active)

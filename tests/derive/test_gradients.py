@@ -56,6 +56,59 @@ def test_a_gradient_that_does_not_exist_is_an_error():
     assert np.isnan(prior.pullback([0.3, 0.5, 0.5], [np.nan, 0, 0])[0])
 
 
+# At v = 0 and c = 0, the true slope of each is not 0, though the chain rule meets a factor of 0.
+CUSPS = [
+    *["sqrt(v)^2", "sqrt(v) * sqrt(v)", "hypot(sqrt(v), 1)", "cos(v^0.5)", "exp(sqrt(v)) - sqrt(v)"],
+    *["(v^0.3)^3", "acos(1 - v)^2", "sign(c) * sqrt(abs(c))", "sign(c) * log1p(abs(c))", "c * sign(c)"],
+    *["exp(log(v))", "1 / (1 + 1 / v)", "sqrt(hypot(c, 1) - 1)", "sqrt(v^1.7)", "max(sqrt(v), -1)^2"],
+]
+# And each of these has a slope of 0.
+TAMED = [
+    *["v * sqrt(v)", "(v * sqrt(v))^2", "sqrt(v)^3", "sqrt(v^2 + c^2)^2", "(zero * sqrt(v))^2"],
+    *["sqrt(zero * v)^2", "where(v > 1, sqrt(v)^2, 0)", "max(sqrt(v), 1)^2", "floor(sqrt(v))^2"],
+    *["zero * sign(c)", "sign(floor(v))", "exp(-1 / v)"],
+]
+
+
+def test_zero_times_infinity_never_passes_for_zero():
+    lines = ["v = U(0, 1)", "c = U(-1, 1)", *(f"y{k} = {y}" for k, y in enumerate(CUSPS + TAMED))]
+    prior = pj.compile("\n".join(lines), data={"zero": 0})
+    weights = np.eye(len(lines))
+    assert prior.pullback([0, 0.5], weights[0] + weights[1]).tolist() == [1, 2]
+    for y, weight in zip(CUSPS + TAMED, weights[2:], strict=True):
+        try:
+            found = prior.pullback([0, 0.5], weight).tolist()
+        except ValueError as error:
+            found = "no derivative" in str(error)
+        assert found == (True if y in CUSPS else [0, 0]), y
+    u, step = np.array([0.3, 0.6]), 1e-6 * np.eye(2)
+    differences = (prior.transform(u + step) - prior.transform(u - step)).T / 2e-6
+    assert prior.jacobian(u) == pytest.approx(differences, abs=1e-7)
+
+
+def test_cusps_in_a_plate_and_in_a_hyper_parameter():
+    text = "v = U(0, 1, size=9)\ny = (t * sqrt(v))^2\nlast = cumsum(sqrt(v[:8] * t[:8]))[7]^2"
+    prior, weights = pj.compile(text, data={"t": np.arange(9.0)}), np.eye(19)
+    u = np.r_[0, 0.5, 0, [0.5] * 6]
+    assert prior.pullback(u, weights[9] + weights[10]) == pytest.approx(weights[1, :9])
+    for column in 11, 18:
+        with pytest.raises(ValueError, match=r"no derivative by `v\[2\]`"):
+            prior.pullback(u, weights[column])
+    prior = pj.compile("h = Hyper(0, low=0)\nx = N(sqrt(h), 1)")
+    assert prior.grad_logpdf([1]) == -1 and prior.at(h=4).grad_hyper([0]) == -0.5
+    with pytest.raises(ValueError, match="no derivative by `h`"):
+        prior.grad_hyper([0])
+
+
+def test_a_cusp_under_a_density():
+    prior = pj.compile("v = U(0, 1)\ny = N(sqrt(v), 1)\nz = N(v * sqrt(v), 1)")
+    with pytest.raises(ValueError, match="no derivative by `v` in row 1"):
+        prior.grad_logpdf([[0.25, 0, 0], [0, 0, 0]])
+    assert prior.grad_logpdf([0.25, 0, 0.125]) == pytest.approx([-0.5, 0.5, 0])
+    assert prior.grad_logpdf([-1, 0, 0]).tolist() == [0, 0, 0]
+    assert pj.compile("v = U(0, 1)\ny = 2 * sqrt(v)").jacobian([0])[1, 0] == np.inf
+
+
 @pytest.mark.parametrize(
     "text", ["x = N(0, 1)\nr = sqrt(max(x, 0))", "x = U(0, 10)\nr = 1/(1 + exp(-(x - 8)/0.01))"]
 )
