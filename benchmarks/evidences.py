@@ -1,4 +1,4 @@
-"""`smc` on known evidences: against the nested samplers, or with `--seeds N` against the truth.
+"""`smc` on known evidences: against the nested samplers, or with `--seeds N [particles]` against the truth.
 
 Times are CPU times, so our threads gain nothing.
 """
@@ -88,9 +88,10 @@ def run(names=PROBLEMS):
     for name in names:
         (peer, log_evidence, error, seconds), problem = fastest_peer(name), PROBLEMS[name]
         prior, times = pj.compile(problem.declaration), []
+        particles = max(1024, 64 * prior.ndim)  # a quarter of the default already has the smaller error
         for seed in range(4):  # the first compiles
             start = time.process_time()
-            ours = pj.samplers.smc(prior, problem.loglike, particles=2048, max_error=error, rng=seed)
+            ours = pj.samplers.smc(prior, problem.loglike, particles=particles, max_error=error, rng=seed)
             times.append(time.process_time() - start)
             assert ours.converged and ours.logz_error <= error
         misses = [f"{found - problem.log_evidence:+.2f}" for found in (ours.logz, log_evidence)]
@@ -98,13 +99,15 @@ def run(names=PROBLEMS):
         yield Result(job, np.median(times[1:]), seconds, f"{peer} ({misses[1]} ± {error:.2f})", goal=10)
 
 
-def calibrate(seeds):
+def calibrate(seeds, particles=None):
     print("| problem | failures reported | mean miss, in errors | beyond 3 errors | error |")
     print("|---|--:|--:|--:|--:|")
     warnings.simplefilter("ignore")
     for name, problem in (PROBLEMS | SPIKES).items():
         prior = pj.compile(problem.declaration)
-        runs = [pj.samplers.smc(prior, problem.loglike, rng=seed) for seed in range(seeds)]
+        runs = [
+            pj.samplers.smc(prior, problem.loglike, particles=particles, rng=seed) for seed in range(seeds)
+        ]
         misses, errors = np.reshape(
             [(run.logz - problem.log_evidence, run.logz_error) for run in runs if run.converged], (-1, 2)
         ).T
@@ -115,6 +118,6 @@ def calibrate(seeds):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--seeds"]:
-        calibrate(int(sys.argv[2]))
+        calibrate(*map(int, sys.argv[2:]))
     else:
         report(run(sys.argv[1:] or PROBLEMS))
