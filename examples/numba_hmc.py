@@ -16,7 +16,8 @@ errors = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
 @njit
-def loglike_and_grad(x, gradient):
+def loglike_and_grad(x, gradient, data):
+    effects, errors = data
     total = 0.0
     for i in range(8):
         residual = (effects[i] - x[2 + i]) / errors[i]
@@ -25,7 +26,7 @@ def loglike_and_grad(x, gradient):
     return total
 
 
-density = pj.samplers.log_density(prior, loglike_and_grad)
+density = pj.samplers.log_density(prior, loglike_and_grad, data=(effects, errors))
 
 
 @njit
@@ -55,7 +56,8 @@ def hmc(density, z, rng, draws, warmup=1000, leaps=16):
 
 
 def run(seed, draws=20_000):
-    return prior.from_normal(hmc(density, np.zeros(prior.ndim), np.random.default_rng(seed), draws))
+    rng = np.random.default_rng(seed)
+    return density.columns(hmc(density, density.starts(1, rng)[0], rng, draws))
 
 
 if __name__ == "__main__":
