@@ -10,7 +10,17 @@ from pathlib import Path
 from harness import report, row
 
 MODULES = [
-    *["transforms", "plates", "hypers", "densities", "families", "composites", "samplers", "bilby_files"],
+    *[
+        "transforms",
+        "plates",
+        "hypers",
+        "gallery",
+        "densities",
+        "families",
+        "composites",
+        "samplers",
+        "bilby_files",
+    ],
     *["command_line", "shrinkage", "summaries", "joint", "declarations", "start_up", "machines"],
 ]
 
