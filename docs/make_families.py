@@ -5,6 +5,7 @@ from pathlib import Path
 
 import sympy
 
+from priorjit.derive.formulas import of_family
 from priorjit.families.catalogue import ALIASES, FAMILIES
 from priorjit.model.calls import REQUIRED
 from priorjit.model.distributions import DISTRIBUTIONS
@@ -14,10 +15,16 @@ OPENING = """# Families
 
 Any argument may depend on other parameters, but for sizes, `values`, samples and tables. An argument
 followed by `=` alone must be given by name, as with `scale=` or `rate=`, on which libraries disagree.
+Any family of one dimension takes `size=`, for that many independent draws.
 `docs/make_families.py` writes this page.
 
-| family | support | notes | `scipy.stats` | bilby |
-|---|---|---|---|---|
+A quantile is *derived* by SymPy from the CDF, *numeric* where it is solved for or searched for, or
+*stated* in the family's definition. The stated ones are those whose derived form would lose digits, at a
+removable singularity or where two terms cancel, and Bernoulli's, which has two values. Tests hold all three
+kinds to the same [accuracy](accuracy.md).
+
+| family | support | quantile | notes | `scipy.stats` | bilby |
+|---|---|---|---|---|---|
 """
 
 
@@ -53,11 +60,20 @@ def support(name):
     return "whole, " * family.whole + " to ".join(str(end).replace("oo", "inf") for end in ends)
 
 
+def quantile(name):
+    if name not in FAMILIES:
+        return ""
+    family = FAMILIES[name]
+    formulas = of_family(family, sympy.symbols(list(family.arguments), real=True))
+    return "stated" if family.quantile else "derived" if formulas.direct else "numeric"
+
+
 def page():
     rows = [
         [
             call(name),
             support(name),
+            quantile(name),
             known.summary,
             *(f"`{text}`" if text else "" for text in (known.scipy, known.bilby)),
         ]

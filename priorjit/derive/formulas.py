@@ -13,11 +13,11 @@ from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
 from priorjit.derive.extremes import Extremes
 from priorjit.derive.functions import INF, NAN, Expr
-from priorjit.derive.inversion import P, Q, derived_quantile, merged
+from priorjit.derive.inversion import P, Q, derived_quantile, merged, whole_quantile
 from priorjit.derive.stable import log_size, logarithm, stabilised, without_underflow
 from priorjit.derive.trees import substituted
 from priorjit.families.catalogue import FAMILIES
-from priorjit.families.family import Family
+from priorjit.families.family import WHOLE, Family
 from priorjit.numerics.roots import GOOD_ENOUGH
 
 Formula = Callable[..., Expr]
@@ -232,8 +232,15 @@ def _derived(family: Family) -> tuple[list[Expr], Expr | None, Expr, Expr | None
         survival = family.survival(fn.NAMESPACE, x, *shapes) if family.survival else _complement(cdf, x)
         log_of = log_size if cdf.is_rational_function(x) else logarithm
         tail = merged(side < 0, *(without_underflow(log_of(mass)) for mass in (cdf, survival)))
-    if family.quantile or family.whole:
-        quantile = family.quantile and family.quantile(fn.NAMESPACE, P, Q, *shapes)
+    if family.quantile:
+        quantile = family.quantile(fn.NAMESPACE, P, Q, *shapes)
+    elif family.whole:
+        whole = [
+            s
+            for s, rule in zip(shapes, family.split(family.arguments.values())[2], strict=True)
+            if rule is WHOLE
+        ]
+        quantile = whole_quantile(cdf, x, whole)
     else:
         example = family.split(family.example)[2]
         values = dict(zip(shapes, map(float, example), strict=True))

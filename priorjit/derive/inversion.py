@@ -1,8 +1,8 @@
-"""Quantiles from CDFs: undo one operation at a time, then keep the form that mpmath finds accurate."""
+"""Quantiles from CDFs: invert one operation at a time, then keep the form that mpmath finds accurate."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mpmath
@@ -146,3 +146,12 @@ def derived_quantile(
             yield from (merged(P < Q, first, in_both_tails(upper)) for first in lower)
 
     return next((form for form in candidates() if _is_accurate(form, cdf, x, example, low, high)), None)
+
+
+def whole_quantile(cdf: Expr, k: Expr, whole_arguments: Sequence[Expr]) -> Expr | None:
+    """For a CDF that is straight in k. A whole offset stays outside the ceiling, where it cannot round."""
+    if not cdf.is_polynomial(k) or sp.degree(cdf, k) != 1:
+        return None
+    offset, rest = next(solutions(cdf, k, P)).as_independent(P, as_Add=True)
+    is_whole = offset.xreplace({argument: sp.Dummy(integer=True) for argument in whole_arguments}).is_integer
+    return fn.grouped(offset) + fn.ceil(rest) if is_whole else fn.ceil(offset + rest)

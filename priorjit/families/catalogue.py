@@ -432,7 +432,6 @@ _define(
     rules=(Rule("`low` must not be above `high`", lambda a: a.low <= a.high),),
     cdf=lambda m, k, low, high: (k - low + 1) / (high - low + 1),
     density=lambda m, k, low, high: 1 / (high - low + 1),
-    quantile=lambda m, p, q, low, high: m.grouped(low - 1) + m.ceil(p * (high - low + 1)),
     summary="Both ends are included.",
     scipy="randint(low, high + 1)",
 )

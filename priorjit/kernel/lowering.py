@@ -136,19 +136,17 @@ def _evaluated(expr: Expr) -> Expr:
     return sp.Rational(value) if value % 1 == 0 else sp.Float(value, 17) if math.isfinite(value) else expr
 
 
-def _shortened(statement: Assign, names: Iterator[Name]) -> Iterator[Assign]:
-    """The statement after others that name its long parts, so that each fits on a line."""
-    value = statement.value
-    if isinstance(value, Call | Operation):
-        operands = list(value.operands)
-        sizes = [len(list(parts(operand))) for operand in operands]
-        while sum(sizes) > _LONGEST_STATEMENT and max(sizes) > _SHORTEST_PART:
-            k = sizes.index(max(sizes))
-            *earlier, part = _shortened(Assign(statement.target, operands[k]), names)
-            operands[k], sizes[k] = next(names), 1
-            yield from (*earlier, Assign(operands[k], part.value))
-        value = replace(value, operands=tuple(operands))
-    yield Assign(statement.target, value)
+def _shortened(value: Expression, names: Iterator[Name], earlier: list[Assign]) -> Expression:
+    """An expression that fits on a line. Assignments that name its long parts are added to `earlier`."""
+    if not isinstance(value, Call | Operation):
+        return value
+    operands = [_shortened(operand, names, earlier) for operand in value.operands]
+    sizes = [len(list(parts(operand))) for operand in operands]
+    while sum(sizes) > _LONGEST_STATEMENT and max(sizes) > _SHORTEST_PART:
+        k = sizes.index(max(sizes))
+        earlier.append(Assign(name := next(names), operands[k]))
+        operands[k], sizes[k] = name, 1
+    return replace(value, operands=tuple(operands))
 
 
 def _function(expr: Expr) -> Expression:
@@ -240,9 +238,11 @@ class Lowering:
         pairs = [(Name(name.name), value) for name, value in shared]
         own = [(target, value) for (target, _), value in zip(targets, results, strict=True)]
         more = (Name(f"{prefix}{number}") for number in itertools.count(len(shared)))
-        return tuple(
-            one for k, value in [*pairs, *own] for one in _shortened(Assign(k, expression(value)), more)
-        )
+        body: list[Assign] = []
+        for target, value in [*pairs, *own]:
+            short = _shortened(expression(value), more, body)
+            body.append(Assign(target, short))
+        return tuple(body)
 
     def function_body(self, operands: Sequence[Expr], result: Expr) -> Body:
         """It unpacks the symbols from a tuple called `operands`, and returns the result."""

@@ -60,9 +60,13 @@ def _argument_names(law: LawKey) -> Iterator[str]:
         yield from _argument_names(inner)
 
 
-def _operand_names(operation: Derived, count: int) -> list[str]:
+def _operand_names(operation: Derived, inputs: Sequence[Input]) -> list[str]:
     operation = operation.term if isinstance(operation, AsValue) else operation
-    words = ["point", *_argument_names(operation.law)] if isinstance(operation, OfLaw) else ["number"] * count
+    words = (
+        ["point", *_argument_names(operation.law)]
+        if isinstance(operation, OfLaw)
+        else ["data" if one.is_plate else "number" for one in inputs]
+    )
     seen, totals = Counter[str](), Counter(words)
     names = []
     for word in words:
@@ -170,7 +174,7 @@ def recipe(operation: Derived, inputs: Sequence[Input], is_loop: bool, lowering:
         lowering.assignments([(Name(name), formula) for name, formula in group], prefix)
         for group, prefix in zip(groups, "tsr", strict=True)
     )
-    words = dict(zip(operands, _operand_names(operation, len(operands)), strict=True))
+    words = dict(zip(operands, _operand_names(operation, inputs), strict=True))
     plain = {
         Name(symbol.name): Name(words[part]) for part, symbol in constants.parts.items() if part in words
     }

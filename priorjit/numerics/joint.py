@@ -13,10 +13,6 @@ from __future__ import annotations
 from math import inf, nan, pi, sqrt
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from priorjit.numerics.normal import erfcx, normal_quantile
 from priorjit.simd.elementary import HUGE, TINY, log, relative_exp
 from priorjit.simd.inlining import called
@@ -33,39 +29,11 @@ from priorjit.simd.lanes import (
     where,
     widened,
 )
-from priorjit.simd.memory import advanced, release, scratch
+from priorjit.simd.memory import advanced, release, scratch, stacked, unstacked
 
 _LAST_STEP = 1e-8  # a relative miss of the tail, from which Newton's step leaves its square
 _LOST = 40.0  # a term this far below the largest, in its log, is lost in rounding
 _NORMAL_PEAK = 1 / sqrt(2 * pi)
-
-
-@intrinsic
-def _stacked(typing: Any, values: types.BaseTuple, last: types.Type) -> Any:
-    """A pointer to the values and then `last`, all of its type. So the loops compile once for any length."""
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        items = [*zip(cgutils.unpack_tuple(builder, given[0]), values, strict=True), (given[1], last)]
-        with builder.goto_entry_block():
-            start = builder.alloca(context.get_value_type(last), len(items))
-        for position, (item, kind) in enumerate(items):
-            slot = cgutils.gep_inbounds(builder, start, position)
-            builder.store(context.cast(builder, item, kind, last), slot)
-        return start
-
-    return types.CPointer(last)(values, last), emit
-
-
-@intrinsic
-def _unstacked(typing: Any, start: types.CPointer, like: types.BaseTuple, last: types.Type) -> Any:
-    """As many values from `start` on as `like` has, and then `last`."""
-    result = types.UniTuple(start.dtype, len(like) + 1)
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        items = [builder.load(cgutils.gep_inbounds(builder, given[0], k)) for k in range(len(like))]
-        return context.make_tuple(builder, result, [*items, given[2]])
-
-    return result(start, like, start.dtype), emit
 
 
 @inlined
@@ -128,7 +96,7 @@ def log_part_sum(
 
     The last of those takes `last` for `term`. `scaled` is 1 if that is a density, and 0 if it is a mass.
     """
-    y = _stacked(earlier, widened(own, earlier))
+    y = stacked(earlier, widened(own, earlier))
     y[int(column)] = own
     return _log_sum(term, last, operands, table, at, y, int(rows), scaled)
 
@@ -175,14 +143,14 @@ def part_sum_slopes(
 ) -> Real:
     """The slopes of `log_part_sum` by each of `earlier` and by `own`: each row, transposed."""
     own = widened(own, earlier)
-    y, out = _stacked(earlier, own), _stacked(earlier, own)
+    y, out = stacked(earlier, own), stacked(earlier, own)
     y[int(column)] = own
     for k in range(len(earlier) + 1):
         out[k] = 0.0
     _add_slopes(term, last, operands, table, at, y, int(rows), scaled, log_sum, out)
     own_slope = out[int(column)]
     out[int(column)] = 0.0
-    return _unstacked(out, earlier, own_slope)
+    return unstacked(out, earlier, own_slope)
 
 
 @inlined
@@ -261,4 +229,4 @@ def conditional_quantile(
 ) -> Real:
     """The quantile of a coordinate, given the earlier ones."""
     p = widened(p, q, earlier)
-    return _quantile(term, operands, table, at, _stacked(earlier, p), int(column), p, widened(q, p))
+    return _quantile(term, operands, table, at, stacked(earlier, p), int(column), p, widened(q, p))

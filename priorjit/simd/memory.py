@@ -150,3 +150,31 @@ def pointer_like(typing: Any, like: types.CPointer, place: types.Integer) -> Any
     return like(like, types.intp), lambda context, builder, _, values: builder.inttoptr(
         values[1], values[0].type
     )
+
+
+@intrinsic
+def stacked(typing: Any, values: types.BaseTuple, last: types.Type) -> Any:
+    """A pointer to the values and then `last`, all of its type. So the loops compile once for any length."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        items = [*zip(cgutils.unpack_tuple(builder, given[0]), values, strict=True), (given[1], last)]
+        with builder.goto_entry_block():
+            start = builder.alloca(context.get_value_type(last), len(items))
+        for position, (item, kind) in enumerate(items):
+            slot = cgutils.gep_inbounds(builder, start, position)
+            builder.store(context.cast(builder, item, kind, last), slot)
+        return start
+
+    return types.CPointer(last)(values, last), emit
+
+
+@intrinsic
+def unstacked(typing: Any, start: types.CPointer, like: types.BaseTuple, last: types.Type) -> Any:
+    """As many values from `start` on as `like` has, and then `last`."""
+    result = types.UniTuple(start.dtype, len(like) + 1)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        items = [builder.load(cgutils.gep_inbounds(builder, given[0], k)) for k in range(len(like))]
+        return context.make_tuple(builder, result, [*items, given[2]])
+
+    return result(start, like, start.dtype), emit
