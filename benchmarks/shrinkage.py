@@ -1,5 +1,6 @@
-"""Shrinkage priors against JAX, mixsqp, scikit-learn and GradVI. Absent peers are skipped."""
+"""Shrinkage priors against JAX, ashr, mixsqp, scikit-learn and GradVI. Absent peers are skipped."""
 
+import functools
 import importlib.util
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import sympy as sp
 from harness import Result, best_times, compare, report
+from scipy import special
 
 import priorjit as pj
 
@@ -24,6 +26,21 @@ L <- sapply(sk, function(sd) dnorm(data[, 1], 0, sqrt(data[, 2]^2 + sd^2)))
 invisible(loadNamespace("mixsqp"))
 seconds <- system.time(fit <- mixsqp::mixsqp(L, control = list(verbose = FALSE)))[["elapsed"]]
 cat(sprintf("%.3f %.10f", seconds, sum(log(L %*% (fit$x / sum(fit$x))))))
+"""
+
+# The fit alone, as ours is: ashr's default output would add the posterior's summaries.
+ASHR = """
+data <- matrix(readBin(commandArgs(TRUE)[1], "double", 1e8), ncol = 2)
+invisible(loadNamespace("ashr"))
+seconds <- system.time(
+  fit <- ashr::ash(data[, 1], data[, 2], outputlevel = c("fitted_g", "loglik"))
+)[["elapsed"]]
+cat(sprintf("%.3f %.10f", seconds, fit$loglik + 9 * log(fit$fitted_g$pi[1])))
+"""
+DECLARED = """
+    null  = Hyper(0.5, low=0, high=1)
+    scale = Hyper(1, low=0)
+    b     = Mixture([0, {}], weights=[null, 1 - null])
 """
 
 
@@ -95,24 +112,46 @@ def kernels():
     yield from against("point-Laplace", point_laplace(), laplace)
 
 
-def normal_means():
-    x, s = estimates(10**6)
+def in_r(script, *arrays):
+    """The seconds and the objective that the script prints, or None if it fails."""
     with tempfile.TemporaryDirectory() as folder:
-        np.concatenate([SK, x, s]).tofile(Path(folder) / "data")
-        (Path(folder) / "fit.R").write_text(MIXSQP)
+        np.concatenate(arrays).tofile(Path(folder) / "data")
+        (Path(folder) / "fit.R").write_text(script)
         peer = subprocess.run(["Rscript", "fit.R", "data"], cwd=folder, capture_output=True, text=True)
     if peer.returncode:
-        note(f"skipped mixsqp: {peer.stderr.strip()}")
-        return
-    seconds, loglik = map(float, peer.stdout.split())
+        return note(f"skipped a peer in R: {peer.stderr.strip()}")
+    return tuple(map(float, peer.stdout.split()))
 
-    def ours():
-        return pj.fit_normal_means(x, s, pj.Ash(SK), null_weight=1)
 
-    margin = ours().loglik - loglik
-    assert margin > -1e-8  # the rounding in a sum of this size
-    note(f"our log-likelihood is {margin:.2g} above mixsqp's")
-    yield Result("fit_normal_means, K = 20, 10⁶ rows", fastest(ours), seconds, "mixsqp", goal=10)
+def normal_means():
+    x, s = estimates(10**6)
+    for job, peer, goal, g, null_weight, result in [
+        ("K = 20", "mixsqp", 10, pj.Ash(SK), 1, in_r(MIXSQP, SK, x, s)),
+        ("uniform parts", "ashr", 30, pj.Ash(parts="uniform"), 10, in_r(ASHR, x, s)),
+    ]:
+        if result:
+            ours = functools.partial(pj.fit_normal_means, x, s, g, null_weight)
+            fit, (seconds, objective) = ours(), result
+            margin = fit.loglik + special.xlogy(null_weight - 1, fit.prior.w[0]) - objective
+            assert margin > -1e-6  # the fit's tolerance at this size
+            note(f"our objective is {margin:.2g} above {peer}'s")
+            yield Result(f"fit_normal_means, {job}, 10⁶ rows", fastest(ours), seconds, peer, goal)
+
+
+def declared():
+    """A declared prior against the built-in one, or against the same prior with its marginal given."""
+    for name, slab, other in [
+        ("point-normal", "N(0, scale)", pj.PointNormal()),
+        ("point-Laplace", "Laplace(0, scale)", point_laplace()),
+    ]:
+        g, peer = pj.compile(DECLARED.format(slab)), type(other).__name__
+        for job, function, rows in [
+            ("posterior mean", pj.posterior, 10**6),
+            ("fit_normal_means", pj.fit_normal_means, 10**6),
+            ("fit_normal_means", pj.fit_normal_means, 500),
+        ]:
+            ours, theirs = (functools.partial(function, *estimates(rows), each) for each in (g, other))
+            yield compare(f"declared {name}: {job}, {rows:,} rows", ours, {peer: theirs}, goal=1 / 1.2)
 
 
 def regression():
@@ -169,6 +208,7 @@ def run():
         yield from kernels()
     if shutil.which("Rscript"):
         yield from normal_means()
+    yield from declared()
     yield from regression()
     for degree in range(3):
         yield from trend(degree)

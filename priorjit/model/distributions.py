@@ -12,7 +12,7 @@ import numpy as np
 from priorjit.families.catalogue import ALIASES, FAMILIES, VON_MISES_FROM
 from priorjit.families.family import BOUND, NON_NEGATIVE, ORDERED, POSITIVE, PROBABILITY, REAL, SCALE, Family
 from priorjit.language.errors import PriorError
-from priorjit.model import laws, multivariate, sampled, tabulated
+from priorjit.model import laws, multivariate, sampled, shrinkage_laws, tabulated
 from priorjit.model.calls import REQUIRED, Call
 from priorjit.model.graph import Node, Operand, Uneven, Value, ancestors, is_literal_power, range_of
 from priorjit.model.hypers import declared
@@ -198,6 +198,17 @@ DISTRIBUTIONS = {
         _required("dists") | {"weights": None},
         _mixture,
         summary="A number among `dists` is a point mass. Weights are normalised, and equal by default.",
+    ),
+    "Ash": Distribution(
+        _required("sk") | {"wk": None, "sparsity": None, "parts": "normal", "mode": 0.0},
+        shrinkage_laws.ash,
+        ("sparsity", "parts", "mode"),
+        "The [shrinkage prior](shrinkage.md#priors): parts of the sizes `sk`, with the weights `wk`.",
+    ),
+    "PointNormal": Distribution(
+        {"sparsity": 0.5, "s2": 1.0},
+        shrinkage_laws.point_normal,
+        summary="The mass `sparsity` at 0, and the rest on a normal with the variance `s2`.",
     ),
     "Ordered": Distribution(
         _required("dist", "k"), multivariate.ordered, summary="k independent draws, sorted."

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorjit.families.catalogue import ALL_FAMILIES
 from priorjit.functions.catalogue import FUNCTIONS
-from priorjit.model.graph import Node, ancestors, is_literal_power
-from priorjit.model.laws import Law, argument_count
+from priorjit.model.graph import Node, Value, ancestors, is_literal_power
+from priorjit.model.laws import Law, LawKey, argument_count
 from priorjit.model.model import Model
+from priorjit.model.table import Table
 from priorjit.numerics.lookup import listed_log_mass
 
 # A number that stays in the formulas, or a "parameter", "constant", "step" or "draw" with its index.
@@ -20,8 +23,28 @@ MOST_PARTS = MOST_PARAMETERS = 200
 _KEPT = ("Point", "Mixture", "Truncated", "FromPdf", "FromCdf")
 
 
+class Term(NamedTuple):
+    """A point, a mixture, a truncation or a density. Its arguments may be values, references or formulas."""
+
+    name: str
+    own: tuple[Any, ...]
+    inner: tuple[Term, ...] = ()
+    detail: Hashable = False
+
+    @property
+    def key(self) -> LawKey:
+        return LawKey(self.name, self.detail, len(self.own), tuple(term.key for term in self.inner))
+
+    def terms(self) -> list[Term]:
+        return [self, *(term for inner in self.inner for term in inner.terms())]
+
+    def mapped(self, change: Callable[[Any], Any]) -> Term:
+        inner = tuple(term.mapped(change) for term in self.inner)
+        return self._replace(own=tuple(map(change, self.own)), inner=inner)
+
+
 class Outline(NamedTuple):
-    law: Law  # of points, mixtures, truncations and densities, with references as its arguments
+    law: Term
     effect: Reference
     checks: tuple[Reference, ...]
     steps: tuple[tuple[Any, ...], ...]  # each an operation and its operands
@@ -31,21 +54,16 @@ class Outline(NamedTuple):
     totals: tuple[Reference, ...]
 
 
-def _plain(name: str, own: Any, inner: Any = (), detail: Any = None) -> Law:
-    return Law(name, tuple(own), 0.0, 0.0, tuple(inner), detail)
+def _points(values: Iterable[Value], weights: Iterable[Value]) -> Term:
+    return Term("Mixture", tuple(weights), tuple(Term("Point", (value,)) for value in values))
 
 
-def _points(values: Any, weights: Any) -> Law:
-    return _plain("Mixture", weights, [_plain("Point", [value]) for value in values])
+def _from_key(key: LawKey, arguments: Iterator[float]) -> Term:
+    own = tuple(itertools.islice(arguments, key.own))
+    return Term(key.name, own, tuple(_from_key(inner, arguments) for inner in key.inner))
 
 
-def _from_key(key: Any, arguments: Any) -> Law:
-    name, detail, count, inner = key
-    own = [next(arguments) for _ in range(count)]
-    return _plain(name, own, [_from_key(each, arguments) for each in inner], detail)
-
-
-def _written_out(law: Law) -> Law:
+def _written_out(law: Law) -> Term:
     """With the parts that a table lists, or that only a family's name implies, as those of a mixture."""
     own: Any = law.own
     if law.name == "Categorical":
@@ -58,24 +76,27 @@ def _written_out(law: Law) -> Law:
         masses = np.exp(listed_log_mass(table, 0.0, values))
         return _points(values[masses > 0].tolist(), masses[masses > 0].tolist())
     if law.name == "Repeated":
-        count, width = int(own[1]), 1 + argument_count(law.detail)  # type: ignore[arg-type]
+        assert isinstance(law.detail, LawKey)
+        count, width = int(own[1]), 1 + argument_count(law.detail)
         rows = own[0].numbers[: count * width].reshape(count, width).tolist()
-        parts = [_written_out(_from_key(law.detail, iter(row[1:]))) for row in rows]
-        return _plain("Mixture", [math.exp(row[0]) for row in rows], parts)
-    if law.name in _KEPT or (law.name in ALL_FAMILIES and not law.whole):
+        parts = tuple(_from_key(law.detail, iter(row[1:])) for row in rows)
+        if not any(term.name in ALL_FAMILIES and ALL_FAMILIES[term.name].whole for term in parts[0].terms()):
+            return Term("Mixture", tuple(math.exp(row[0]) for row in rows), parts)
+    is_formula = law.name in _KEPT or (law.name in ALL_FAMILIES and not law.whole)
+    if is_formula and not any(isinstance(value, Table) for value in own):
         detail = law.detail if law.name in ("FromPdf", "FromCdf") else False
-        return _plain(law.name, own, map(_written_out, law.inner), detail)
-    if law.name in ALL_FAMILIES:
-        raise ValueError(f"a fit cannot take a {law.name} part: list its values in Categorical")
+        return Term(law.name, own, tuple(map(_written_out, law.inner)), detail)
+    if law.whole:
+        raise ValueError("a fit cannot take a part on the whole numbers: list its values in Categorical")
     raise ValueError(
-        "a fit cannot take a part that is a table, as from Empirical, Tabulated or SciPy: "
+        "a fit cannot take a part that is a table, as from Empirical, Tabulated, interp or SciPy: "
         "use one of priorjit's families, or give the density to FromPdf"
     )
 
 
 def outline_of(model: Model) -> tuple[Outline, np.ndarray]:
     """Also the constants. The model has one column, and no constraints."""
-    hypers: Any = getattr(model, "hypers", ())
+    hypers = model.hypers
     entries = [node for hyper in hypers for node in hyper.nodes]
     known: dict[Node, Reference] = {node: ("parameter", index) for index, node in enumerate(entries)}
     constants: dict[float, int] = {}
@@ -94,24 +115,21 @@ def outline_of(model: Model) -> tuple[Outline, np.ndarray]:
         size = "constant", constants.setdefault(abs(float(value)), len(constants))
         return size if value > 0 else step("neg", size)
 
-    def with_references(law: Law) -> Law:
-        return law._replace(own=tuple(map(reference, law.own)), inner=tuple(map(with_references, law.inner)))
-
     column = model.columns[0].node
     draws = [node.draw for node in ancestors([column]) if node.draw]
     if len(draws) != 1:
         raise ValueError("a shrinkage prior is one draw, which may be a Mixture, but this is made of several")
     law = _written_out(draws[0].law)
-    if len(law.parts()) > MOST_PARTS + 1 or len(entries) > MOST_PARAMETERS:
+    if len(law.terms()) > MOST_PARTS + 1 or len(entries) > MOST_PARAMETERS:
         raise ValueError(
             f"a fit takes a declared prior of at most {MOST_PARTS} parts and {MOST_PARAMETERS} "
             "hyper-parameters; for a finer grid, use pj.Ash"
         )
     checks = [check.strict for check in draws[0].checks]
-    for node in ancestors([column, *law.arguments]):
+    for node in ancestors([column, *(value for term in law.terms() for value in term.own)]):
         if node.draw:
             known[node] = "draw", 0
-        elif node.operation in FUNCTIONS and not getattr(node, "size", None):
+        elif node.operation in FUNCTIONS and not node.size:
             operands = [
                 reference(v, is_literal_power(node.operation, k, v)) for k, v in enumerate(node.operands)
             ]
@@ -120,7 +138,7 @@ def outline_of(model: Model) -> tuple[Outline, np.ndarray]:
             raise ValueError(
                 f"a fit cannot follow `{node.operation}` in a prior; use functions of single numbers"
             )
-    law, totalled = with_references(law), [hyper for hyper in hypers if hyper.total is not None]
+    law, totalled = law.mapped(reference), [hyper for hyper in hypers if hyper.total is not None]
     totals = tuple(reference(hyper.total) for hyper in totalled)
     outline = Outline(
         law,

@@ -1,13 +1,14 @@
-"""`Ash` and `PointNormal` as the mixtures that they are."""
+"""The parts of an Ash, which its class, its kernels and the language share."""
 
 from __future__ import annotations
 
-from priorjit.model.graph import Value
+from typing import Any
 
 PARTS = ("normal", "uniform", "half-uniform", "positive")
+Size = Any  # a number, an array, a node of the model or a SymPy expression
 
 
-def ash_part(parts: str, mode: Value, below: Value, above: Value) -> tuple[str, tuple[Value, Value]]:
+def ash_part(parts: str, mode: Size, below: Size, above: Size) -> tuple[str, tuple[Size, Size]]:
     """The family and arguments for one size of a grid, which is `above` if positive and `below` if not."""
     if parts == "normal":
         return "Normal", (mode, above)

@@ -54,6 +54,13 @@ class Prior(Stored):
         """
         raise ValueError("a prior that is known only by its marginal has no normal components to draw from")
 
+    def mixture_parts(self) -> list[tuple[float, str, tuple[float, ...]]]:
+        """Each part's weight, family and arguments. The point mass has no family, and its place."""
+        weights, sds = (values.tolist() for values in self.normal_components())
+        return [
+            (w, "Normal", (0.0, sd)) if sd else (w, "", (0.0,)) for w, sd in zip(weights, sds, strict=True)
+        ]
+
     @property
     def w(self) -> np.ndarray:
         """The parameters; change them with `update_w`."""

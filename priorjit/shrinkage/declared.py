@@ -29,7 +29,7 @@ class _Structure:
             return of_outline(outline)
 
         self.kernels = mixture_kernels(outline, describe)
-        self.hypers: Any = getattr(model, "hypers", ())
+        self.hypers = model.hypers
         self.names = tuple(
             f"{hyper.name}[{index}]" if hyper.default.ndim else hyper.name
             for hyper in self.hypers
@@ -43,6 +43,7 @@ class _Structure:
         high[(self.roles == Role.POWER) & (default < 0) & (high > 0)] = 0.0
         self.roles[(self.roles == Role.PROPORTION) & ~np.isfinite(high - low)] = Role.SHAPE
         for hyper in (hyper for hyper in self.hypers if hyper.total is not None):
+            assert hyper.total is not None
             most = hyper.total - (hyper.low.sum() - hyper.low) if np.isfinite(hyper.low).all() else np.inf
             if not np.all((most <= hyper.high) & (most < np.inf)):
                 raise ValueError(
@@ -52,7 +53,7 @@ class _Structure:
         self.space = Space(np.array([low, high]), outline.simplices)
 
 
-_structures: weakref.WeakKeyDictionary[Any, _Structure] = weakref.WeakKeyDictionary()
+_structures: weakref.WeakKeyDictionary[Model, _Structure] = weakref.WeakKeyDictionary()
 
 
 def _joined(values: Any) -> np.ndarray:
@@ -80,7 +81,7 @@ class DeclaredPrior(BoundedPrior):
         if prior.constrained:
             raise ValueError("a shrinkage prior cannot have `require` or `factor`; for bounds, use Truncated")
         self._declared = prior
-        self._w = self._w_init = _joined(getattr(prior, "hyper", {}).values())
+        self._w = self._w_init = np.array(prior.compiled.hyper, np.float64)
         self._limits = self._structure.space.limits[:2]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -89,10 +90,10 @@ class DeclaredPrior(BoundedPrior):
 
     @functools.cached_property
     def _structure(self) -> _Structure:
-        compiled = self._declared.compiled
-        if compiled not in _structures:
-            _structures[compiled] = _Structure(compiled.model)
-        return _structures[compiled]
+        model = self._declared.compiled.model
+        if model not in _structures:
+            _structures[model] = _Structure(model)
+        return _structures[model]
 
     def _family(self) -> MixtureKernels:
         return self._structure.kernels
@@ -110,18 +111,23 @@ class DeclaredPrior(BoundedPrior):
         return self._family().functions.IS_LINEAR and bool((self._limits.T == [0, 1]).all())
 
     def _checked(self, w: Any, name: str) -> np.ndarray:
-        self._replaced(_w=w)._public()  # which refuses values out of range
+        self._at_values(w)  # which refuses values out of range
         return np.array(w, dtype=np.float64)
 
     def _public(self) -> Prior:
-        values = {h.name: self._w[h.places].reshape(h.default.shape) for h in self._structure.hypers}
-        declared: Any = self._declared
-        return declared.at(**values) if values else declared
+        return self._at_values(np.clip(self._w, *self._limits))  # a map may round past a bound
+
+    def _at_values(self, w: np.ndarray) -> Prior:
+        values = {h.name: w[h.places].reshape(h.default.shape) for h in self._structure.hypers}
+        return self._declared.at(**values) if values else self._declared
 
     @property
     def prior(self) -> Prior:
         """The compiled prior, at the values in `w`."""
         return self._public()
+
+    def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
+        raise ValueError("a declared prior has no list of normal components; use its declaration")
 
     def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
         return self._public().sample(int(np.prod(size)), seed).reshape(size)

@@ -53,8 +53,7 @@ class Posterior(Summaries):
     _stored: tuple[str, ...] = ("prior", "_x", "_s", "mean", *_defaults)
 
     def __init__(self, rows: Estimates, prior: Prior) -> None:
-        self.prior, self._prior = prior._public(), prior
-        self._axes, self._given_s = rows.axes, rows.given_s
+        self._prior, self._axes, self._given_s = prior, rows.axes, rows.given_s
         self._student: Any = None if rows.moderated_df is None else (rows.moderated_s, rows.moderated_df)
         prior._check_limit(rows.s)
         # Copies of the data, since later summaries must not see the caller's changes.

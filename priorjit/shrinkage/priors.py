@@ -179,7 +179,6 @@ class Ash(Prior):
         return self.w.copy(), self._sizes().copy()
 
     def mixture_parts(self) -> list[tuple[float, str, tuple[float, ...]]]:
-        """Each part's weight, family and arguments. The point mass has no family, and its place."""
         self._require_mode()
         return [
             (w, *ash_part(self.parts, self.mode, min(size, 0.0), max(size, 0.0)))

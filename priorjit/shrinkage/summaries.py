@@ -22,8 +22,13 @@ def _running_rate(local: np.ndarray) -> np.ndarray:
 
 
 class Summaries(Stored):
-    prior: Any  # as its user knows it
+    """It is given either `prior`, as its user knows it, or `_prior`, which has the kernels."""
+
     mean: np.ndarray
+
+    @functools.cached_property
+    def prior(self) -> Any:
+        return self._prior._public()
 
     @functools.cached_property
     def _prior(self) -> Prior:

@@ -21,7 +21,7 @@ def stored(version):
     return pickle.loads((Path(__file__).parents[1] / f"stored/fits-format-{version}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT + 1), "3-hypers"])
 def test_members_give_what_they_gave(version):
     for fit, members in stored(version).values():
         for each in (fit, pickle.loads(pickle.dumps(fit))):

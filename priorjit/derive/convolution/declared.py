@@ -17,18 +17,17 @@ from priorjit.derive.expressions import applied, condition
 from priorjit.derive.functions import Expr
 from priorjit.derive.trees import parts_of_kind
 from priorjit.kernel.mixture.jobs import Role
-from priorjit.model.laws import Law
-from priorjit.model.outline import Outline, Reference
+from priorjit.model.outline import Outline, Reference, Term
 from priorjit.model.shrinkage import ash_part
 
 _DRAW = sp.Symbol("draw", real=True)
 
 
-def _law(name: str, *arguments: Expr, inner: Sequence[Law] = ()) -> Law:
-    return Law(name, tuple(map(sp.S, arguments)), None, None, tuple(inner), False)
+def _law(name: str, *arguments: Expr, inner: Sequence[Term] = ()) -> Term:
+    return Term(name, tuple(map(sp.S, arguments)), tuple(inner))
 
 
-def _placed_parts(builder: Parts, law: Law, effect: Expr) -> list[Part]:
+def _placed_parts(builder: Parts, law: Term, effect: Expr) -> list[Part]:
     effect = effect.replace(fn.grouped, lambda inner: inner)
     factor = effect.diff(_DRAW)
     if (
@@ -49,17 +48,21 @@ def _placed_parts(builder: Parts, law: Law, effect: Expr) -> list[Part]:
     return parts
 
 
+def _places(part: Part) -> list[Expr]:
+    """Its centre, its bounds and its peaks, in the effect's own units."""
+    centre = part.values["centre"]
+    found = [value for name, value in part.values.items() if name.startswith(("low", "high", "mark"))]
+    found = [value for value in found if not value.is_infinite]
+    if part.kind == "curve":
+        found = [centre + part.values["scale"] * value for value in found]
+    return [place.subs(unit, 1) for place in (centre, *found)]
+
+
 def _role(parameter: Expr, parts: Sequence[Part]) -> tuple[Role, Expr]:
     """Also the place or the width that it sets."""
-    widths = [part.width.subs(unit, 1) for part in parts if not parts_of_kind(part.width, op.Operator)]
-    places = []
-    for part in parts:
-        centre, scale = part.values["centre"], part.values.get("scale")
-        ends = [
-            end for end in map(part.values.get, ("low", "high")) if end is not None and end.has(parameter)
-        ]
-        found = [centre, *(centre + scale * end if part.kind == "curve" else end for end in ends)]
-        places += [(place.subs(unit, 1), part.width) for place in found if place.has(parameter)]
+    scanned = [part.width for part in parts if parts_of_kind(part.width, op.Operator)]  # of users' densities
+    widths = [part.width.subs(unit, 1) for part in parts if part.width not in scanned]
+    places = [(place, part.width) for part in parts for place in _places(part) if place.has(parameter)]
     places = [(place, width) for place, width in places if not place.diff(parameter).has(parameter)]
     for place, width in places:
         if not width.has(parameter):
@@ -71,11 +74,13 @@ def _role(parameter: Expr, parts: Sequence[Part]) -> tuple[Role, Expr]:
             return Role.POWER if is_power else Role.SCALE, width
     if places:
         return Role.LOCATION, places[0][0]
+    if any(width.has(parameter) for width in scanned):
+        return Role.UNKNOWN, sp.S.One
     is_weight = any(part.weight.has(parameter) for part in parts)
     return Role.PROPORTION if is_weight else Role.SHAPE, sp.S.One
 
 
-def of_law(law: Law, parameters: Sequence[Expr], effect: Expr = _DRAW, valid: Expr = sp.true) -> Mixture:
+def of_law(law: Term, parameters: Sequence[Expr], effect: Expr = _DRAW, valid: Expr = sp.true) -> Mixture:
     """`law` has SymPy's expressions as its arguments, and `effect` is a line in its draw."""
     builder, by_shape = Parts(parameters), defaultdict(list)
     parts = [part for part in _placed_parts(builder, law, effect) if part.weight != 0]
@@ -114,16 +119,13 @@ def of_outline(outline: Outline) -> Mixture:
             return sp.Rational(reference) if abs(reference) < sp.oo else sp.S(reference)
         return known[reference[0]][reference[1]]
 
-    def with_values(law: Law) -> Law:
-        return law._replace(own=tuple(map(value, law.own)), inner=tuple(map(with_values, law.inner)))
-
     # A mixture divides its weights by their sum, which for a whole simplex is no function of any.
     sums = {sp.Add(*members): value(total) for members, total in zip(simplices, outline.totals, strict=True)}
     for operation, *operands in outline.steps:
         step = applied(operation, *map(value, operands))
         known["step"].append(sums.get(step, step))
     valid = sp.And(*(condition(value(check)) for check in outline.checks))
-    mixture = of_law(with_values(outline.law), parameters, value(outline.effect), valid)
+    mixture = of_law(outline.law.mapped(value), parameters, value(outline.effect), valid)
     return replace(mixture, constants=constants, simplices=simplices)
 
 

@@ -53,17 +53,19 @@ class Mixture:
         groups = self.groups[:1] if self.is_grid else self.groups
         return [(group, member) for group in groups for member in group.members]
 
-    def point_masses(self) -> list[tuple[Expr, Expr]]:
-        """The place and the probability of each, in the parameters."""
-        found = []
+    @cached_property
+    def null(self) -> tuple[Expr, Expr] | None:
+        """The place and probability of the point mass that a penalty favours: that at 0, or the only one."""
+        found: dict[Expr, Expr] = {}
         for group, (weight, *values) in self.members:
             if (part := group.component).variance == 0:
                 slots = dict(zip(group.slots, values, strict=True))
                 # A user's formula may hold some of the weight, so measure the marginal's peak.
                 peak = (part.factor * sp.exp(part.exponent)).subs(x, part.mean).subs(s, 1)
                 mass = weight * sp.simplify(peak * sp.sqrt(2 * sp.pi))
-                found.append((part.mean.xreplace(slots).subs(unit, 1), mass.xreplace(slots)))
-        return found
+                place = part.mean.xreplace(slots).subs(unit, 1)
+                found[place] = found.get(place, 0) + mass.xreplace(slots)
+        return next((pair for pair in found.items() if pair[0] == 0 or len(found) == 1), None)
 
 
 def score(member: int, column: int) -> Expr:

@@ -20,7 +20,7 @@ from priorjit.derive.functions import Expr
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.trees import parts_of_kind, substituted
 from priorjit.families.catalogue import ALL_FAMILIES
-from priorjit.model.laws import Law
+from priorjit.model.outline import Term
 
 Window = tuple[Expr, Expr]
 _WHOLE_LINE = (-sp.oo, sp.oo)
@@ -131,7 +131,7 @@ class Parts:
     def is_free(self, value: Expr) -> bool:
         return bool(value.free_symbols & self._parameters)
 
-    def of(self, law: Law, placement: Placement, window: Window = _WHOLE_LINE) -> list[Part]:
+    def of(self, law: Term, placement: Placement, window: Window = _WHOLE_LINE) -> list[Part]:
         """`law` has SymPy's expressions as its arguments. What lies outside the window is left out."""
         if law.name == "Point":
             (value,), (low, high) = law.own, window
@@ -162,7 +162,7 @@ class Parts:
             self.conditions.append(sp.Lt(fn.absolute(total - formulas.total), _AGREEMENT, evaluate=False))
         return _divided([self._curve(law, placement, window)], total)
 
-    def _curve(self, law: Law, placement: Placement, window: Window) -> Part:
+    def _curve(self, law: Term, placement: Placement, window: Window) -> Part:
         # A bound stays in the formulas, which have other forms if it is infinite.
         stand_ins = [
             value if value.is_infinite else sp.Symbol(f"shape{index}", real=True)

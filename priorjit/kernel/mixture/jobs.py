@@ -17,7 +17,7 @@ class Role(IntEnum):
     LOCATION = 2
     SCALE = 3
     POWER = 4  # a scale that is a power of a width, and so keeps its sign
-    UNKNOWN = 5  # in a user's marginal, where it may be any power of a scale
+    UNKNOWN = 5  # in a user's formula, where it may be any power of a scale
 
 
 @dataclass(frozen=True)

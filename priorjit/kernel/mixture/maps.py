@@ -111,10 +111,7 @@ class Maps:
         return self._function("chain_rule", "scores out", body, "Slopes in `w`, from those in the table.")
 
     def features(self) -> Function:
-        """Of the point masses, those at 0 count if there are any."""
-        parameters, points = self._mixture.parameters, self._mixture.point_masses()
-        points = [point for point in points if point[0] == 0] or points
-        mass, place = sp.Add(*(mass for _, mass in points)), points[0][0] if points else 0
+        parameters, (place, mass) = self._mixture.parameters, self._mixture.null or (sp.S.Zero, sp.S.Zero)
         values = [mass, place, *(derivative(mass, p) for p in parameters), *self._mixture.lengths]
         body = self._lowered([(formula("out[at]", at=index), value) for index, value in enumerate(values)])
         summary = "The point mass, its place and its slopes; then the length that each parameter sets."

@@ -14,7 +14,7 @@ from priorjit.kernel.mixture.one_row import integral_function, row_functions
 
 
 def _is_linear(mixture: Mixture) -> bool:
-    """Whether the parameters are one simplex, and the marginal is linear in them."""
+    """Whether the parameters are one simplex, the marginal is linear in them, and at most one is favoured."""
     parameters = set(mixture.parameters)
     if [set(simplex) for simplex in mixture.simplices] != [parameters]:
         return False
@@ -22,7 +22,7 @@ def _is_linear(mixture: Mixture) -> bool:
         own = weight.free_symbols & parameters
         if len(own) != 1 or (weight / own.pop()).has(*parameters) or any(v.has(*parameters) for v in values):
             return False
-    return True
+    return not mixture.null or len(mixture.null[1].free_symbols & parameters) == 1
 
 
 def mixture_module(mixture: Mixture) -> Module:
@@ -40,7 +40,7 @@ def mixture_module(mixture: Mixture) -> Module:
             functions.append(batch_kernel(loops, name, job, scored))
     functions += row_functions(loops, has_tails)
 
-    points = [] if mixture.is_grid else mixture.point_masses()
+    null = None if mixture.is_grid else mixture.null
     facts = {
         "COMPONENTS": 0 if mixture.is_grid else len(mixture.members),
         "STRIDE": loops.stride,
@@ -48,8 +48,8 @@ def mixture_module(mixture: Mixture) -> Module:
         "SCORED": scored,
         "HAS_TAILS": has_tails,
         "HAS_EM": has_em,
-        "HAS_POINT": bool(points),
-        "HAS_ZERO": any(place == 0 for place, _ in points),
+        "HAS_POINT": null is not None,
+        "HAS_ZERO": null is not None and null[0] == 0,
         "HAS_QUADRATURE": bool(mixture.integrals),
         "IS_LINEAR": _is_linear(mixture),
     }

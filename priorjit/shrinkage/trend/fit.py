@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorjit.runtime.mixtures import NotFiniteError
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning
@@ -188,6 +189,17 @@ def _nearest(prior: Prior, guide: Prior) -> Prior:
     return prior._replaced(_w=(shares / is_nearest.sum(axis=1)) @ is_nearest)
 
 
+def _require_variance(prior: Prior) -> None:
+    """Beyond the data, each change is a draw from the prior itself."""
+    try:
+        prior._check_limit(np.array([np.inf]))
+    except NotFiniteError:
+        raise ValueError(
+            "this prior has no variance, or its formula gives none, so a trend cannot reach beyond the data; "
+            "leave out the missing values at the ends of `y`"
+        ) from None
+
+
 def _pooled(chains: list[Chain], y: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     """The curve, its standard deviation, and whether the two chains agree on it."""
     first, second = (chain.totals / chain.count for chain in chains)
@@ -246,6 +258,8 @@ def fit_trend(
     with progress_bar("fit_trend", progress) as bar:
         objective = Objective(basis, bends, bar.update, null_weight)
         chains, walk, _, typical = _chains(objective, prior, np.random.default_rng(seed))
+        if not np.isin([0, len(series.points) - 1], basis.places).all():
+            _require_variance(chains[0].prior)
         converged = False
         while not converged and (kept := chains[0].count) < max_sweeps:
             chains[0].compare_notes(chains[1])
