@@ -56,7 +56,7 @@ def _prior(options: argparse.Namespace) -> Prior:
     from priorjit.data.files import read_array
 
     data = {name: read_array(path) for name, path in options.data}
-    return load(options.file, data, extra="\n".join(options.extra))
+    return load(options.file, data, extra="\n".join(options.extra)).at(**dict(options.set))
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -118,7 +118,9 @@ def _shrink(options: argparse.Namespace) -> None:
 
     if options.prior and (options.parts or options.mode is not None):
         raise ValueError("--parts and --mode are for the default prior, so they cannot go with --prior.")
-    declared = load(options.prior) if options.prior else None
+    if options.set and not options.prior:
+        raise ValueError("--set gives a start to a Hyper of --prior, so it needs that.")
+    declared = load(options.prior).at(**dict(options.set)) if options.prior else None
     prior = declared or Ash(parts=options.parts or "normal", mode=options.mode or 0)
     has_column = isinstance(options.df, str)
     given = read_estimates(
@@ -160,6 +162,15 @@ def _number_or_word(text: str) -> float | str:
         return text
 
 
+def _setting(text: str) -> tuple[str, float | list[float]]:
+    name, _, value = text.partition("=")
+    try:
+        numbers = [float(part) for part in value.strip().strip("[]").removesuffix(",").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} must read NAME=NUMBER or NAME=1,2,3") from None
+    return name.strip(), numbers if "," in value or "[" in value else numbers[0]
+
+
 def _named_file(text: str) -> tuple[str, Path]:
     name, _, path = text.partition("=")
     if not path:
@@ -178,7 +189,7 @@ def _parser() -> argparse.ArgumentParser:
         run: Any, purpose: str, file: str | None = "a .pj file, or bilby's .prior", output: str = ""
     ) -> Any:
         sub = commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
-        sub.set_defaults(run=run, data=[], prior=None)
+        sub.set_defaults(run=run, data=[], set=[], prior=None)
         if file:
             sub.add_argument("file", type=Path, help=file)
             sub.add_argument(
@@ -188,6 +199,9 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "--data", action="append", type=_named_file, metavar="NAME=FILE", help="a named array"
             )
+        if run not in (_convert, _cache):
+            purpose = "a value for a Hyper; a list as 1,2,3"
+            sub.add_argument("--set", action="append", type=_setting, metavar="NAME=VALUE", help=purpose)
         if output:
             sub.add_argument("-o", "--output", type=Path, help=output)
         return sub.add_argument

@@ -67,3 +67,11 @@ def test_labels_stay_text_and_a_first_row_may_be_missing(shrink):
 )
 def test_mistakes_are_named(shrink, text, message):
     assert message in shrink(text, status=1)
+
+
+def test_set_gives_hypers_their_values(tmp_path, capsys):
+    (path := tmp_path / "m.pj").write_text("low = Hyper(0)\nw = Hyper([1, 1])\nb = U(low, low + w[1])")
+    assert main(["sample", str(path), "-n", "50", "--set", "low=-7", "--set", "w=9,0.5"]) == 0
+    draws = pandas.read_csv(io.StringIO(capsys.readouterr().out)).b
+    assert -7 <= draws.min() < -6.9 < -6.6 < draws.max() <= -6.5
+    assert main(["check", str(path), "--set", "lo=1"]) == 1 and "`low`" in capsys.readouterr().err
