@@ -8,11 +8,22 @@ from typing import TYPE_CHECKING, Any
 from priorjit.language.errors import PriorError as PriorError
 
 if TYPE_CHECKING:
+    from priorjit import samplers as samplers
     from priorjit.api import compile as compile
     from priorjit.api import load as load
+    from priorjit.language.python.draws import draw as draw
+    from priorjit.language.python.external import function as function
+    from priorjit.language.python.names import *  # noqa: F403
     from priorjit.prior import Prior as Prior
+    from priorjit.shrinkage import Ash as Ash
+    from priorjit.shrinkage import PointNormal as PointNormal
+    from priorjit.shrinkage import ShrinkagePrior as ShrinkagePrior
+    from priorjit.shrinkage import fit_normal_means as fit_normal_means
+    from priorjit.shrinkage import fit_regression as fit_regression
+    from priorjit.shrinkage import fit_trend as fit_trend
+    from priorjit.shrinkage import posterior as posterior
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads on first use, so that `import priorjit` costs neither Numba nor SymPy.
 _HOMES = {

@@ -75,6 +75,7 @@ class Prior:
 
     @cached_property
     def declaration(self) -> Declaration:
+        """All that a pickle of this prior holds."""
         return replace(self._declaration, hyper=self.compiled.hyper if self.compiled.model.hypers else None)
 
     def _names(self, kind: str, keeps: Callable[[Column], bool]) -> tuple[str, ...]:
@@ -96,6 +97,7 @@ class Prior:
 
     @cached_property
     def periodic(self) -> tuple[str, ...]:
+        """The free columns that wrap around."""
         return self._names("periodic", lambda column: "periodic" in column.notes)
 
     @cached_property
@@ -110,10 +112,12 @@ class Prior:
 
     @cached_property
     def labels(self) -> dict[str, str]:
+        """The text for plots, of the columns that have one."""
         return self._notes("label")
 
     @cached_property
     def units(self) -> dict[str, str]:
+        """The unit of each column that has one."""
         return self._notes("unit")
 
     @cached_property
@@ -245,6 +249,7 @@ class Prior:
 
     @property
     def log_mass_error(self) -> float:
+        """One standard error of `log_mass`."""
         return self.compiled.mass.error
 
     def without_constraints(self) -> Prior:
@@ -278,6 +283,7 @@ class Prior:
         return Compiled(model, laws, self.compiled.hyper)
 
     def refuse_constraints(self) -> None:
+        """Raises PriorError if the prior has constraints or factors."""
         if self.constrained:
             hint = "use an adapter in pj.samplers, or sample(); prior.without_constraints() drops them."
             what = "constraints (`require`)" if self.compiled.model.requirements else "factors"

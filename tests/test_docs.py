@@ -20,6 +20,12 @@ def test_page(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), namespace)
 
 
+def test_the_stubs_are_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_stubs.py"))
+    assert script["STUBS"].read_text("utf-8") == script["text"]()
+    assert "def Normal(mu: Any, sigma: Any, *, size: Any = None)" in script["text"]()
+
+
 def test_the_page_of_families_is_current():
     script = runpy.run_path(str(ROOT / "docs" / "make_families.py"))
     assert script["PAGE"].read_text("utf-8") == script["page"]()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,19 @@ from priorjit.model.cholesky import factor_of_nodes, factor_of_numbers
 from priorjit.model.graph import ELEMENTS_PER_OPERATION
 from priorjit.model.indexing import whole_number
 from priorjit.model.views import Array, Result, View, is_fixed_array, shape_of, unrolled
+from priorjit.simd.bindings import special
 
 
 @dataclass(frozen=True)
 class VectorFunction:
-    arity: int | None  # None is any number of single values, or one list
+    arguments: str  # their names. "*values" is one list, or any number of values
     value: Callable[..., Result]  # of (arrays, *operands)
+    on_numbers: Callable[..., Any]  # the same in NumPy, which gives the Python form its shapes
+    summary: str
+
+    @property
+    def arity(self) -> int | None:
+        return None if self.arguments.startswith("*") else len(self.arguments.split())
 
 
 def _listed(name: str, value: Result, dimensions: int | None = None) -> Array:
@@ -31,7 +39,7 @@ def _listed(name: str, value: Result, dimensions: int | None = None) -> Array:
     return value
 
 
-def _reduction(name: str, operation: str) -> VectorFunction:
+def _reduction(name: str, operation: str, word: str) -> VectorFunction:
     def value(arrays: Arrays, *operands: Result) -> Result:
         (first, *others), count = operands, len(operands)
         if others or not isinstance(first, np.ndarray | View):
@@ -42,7 +50,8 @@ def _reduction(name: str, operation: str) -> VectorFunction:
             raise PriorError(f"{name} of an empty list is undefined.")
         return arrays.apply("div", total, float(count)) if name == "mean" else total
 
-    return VectorFunction(None, value)
+    summary = f"The {word} of one list, or of several arguments element by element."
+    return VectorFunction("*values", value, getattr(np, name), summary)
 
 
 def _count(arrays: Arrays, name: str, value: Result, dimensions: int = 1) -> int:
@@ -59,7 +68,7 @@ def _filled(name: str, number: float) -> VectorFunction:
         _count(arrays, name, float(math.prod(shape)))
         return np.full(shape, number)
 
-    return VectorFunction(1, value)
+    return VectorFunction("shape", value, getattr(np, name), f"An array of {name}.")
 
 
 def _linspace(arrays: Arrays, start: Result, stop: Result, size: Result) -> Result:
@@ -121,22 +130,41 @@ def _cholesky(arrays: Arrays, value: Result) -> Result:
     return as_array([as_array([*row, *[0.0] * (len(rows) - len(row))]) for row in guarded])
 
 
+def _running(name: str, operation: str, word: str) -> VectorFunction:
+    def value(arrays: Arrays, x: Result) -> Result:
+        return arrays.running(operation, _listed(name, x, 1))
+
+    return VectorFunction("x", value, getattr(np, name), f"The running {word} of a list.")
+
+
+def _length(arrays: Arrays, value: Result) -> Result:
+    return float(len(_listed("len", value)))
+
+
+def _identity(arrays: Arrays, size: Result) -> Result:
+    return np.eye(_count(arrays, "eye", size, 2))
+
+
 VECTOR_FUNCTIONS = {
-    "sum": _reduction("sum", "add"),
-    "mean": _reduction("mean", "add"),
-    "prod": _reduction("prod", "mul"),
-    "min": _reduction("min", "min"),
-    "max": _reduction("max", "max"),
-    "logsumexp": VectorFunction(None, _logsumexp),
-    "softmax": VectorFunction(1, _softmax),
-    "len": VectorFunction(1, lambda arrays, x: float(len(_listed("len", x)))),
-    "cumsum": VectorFunction(1, lambda arrays, x: arrays.running("add", _listed("cumsum", x, 1))),
-    "cumprod": VectorFunction(1, lambda arrays, x: arrays.running("mul", _listed("cumprod", x, 1))),
-    "diff": VectorFunction(1, _diff),
+    "sum": _reduction("sum", "add", "sum"),
+    "mean": _reduction("mean", "add", "mean"),
+    "prod": _reduction("prod", "mul", "product"),
+    "min": _reduction("min", "min", "least"),
+    "max": _reduction("max", "max", "greatest"),
+    "logsumexp": VectorFunction(
+        "*values", _logsumexp, special("logsumexp"), "log(sum(exp(x))), with no overflow."
+    ),
+    "softmax": VectorFunction("x", _softmax, special("softmax"), "exp(x) / sum(exp(x)), with no overflow."),
+    "len": VectorFunction("x", _length, len, "The length of a list."),
+    "cumsum": _running("cumsum", "add", "sums"),
+    "cumprod": _running("cumprod", "mul", "products"),
+    "diff": VectorFunction("x", _diff, np.diff, "The differences of neighbours along the last axis."),
     "zeros": _filled("zeros", 0.0),
     "ones": _filled("ones", 1.0),
-    "eye": VectorFunction(1, lambda arrays, size: np.eye(_count(arrays, "eye", size, 2))),
-    "linspace": VectorFunction(3, _linspace),
-    "outer": VectorFunction(2, _outer),
-    "cholesky": VectorFunction(1, _cholesky),
+    "eye": VectorFunction("size", _identity, np.eye, "The identity matrix."),
+    "linspace": VectorFunction(
+        "start stop count", _linspace, np.linspace, "Evenly spaced numbers, with both ends."
+    ),
+    "outer": VectorFunction("a b", _outer, np.outer, "The matrix of the products a[i] * b[j]."),
+    "cholesky": VectorFunction("matrix", _cholesky, np.linalg.cholesky, "The lower Cholesky factor."),
 }

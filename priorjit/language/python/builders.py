@@ -8,6 +8,7 @@ from typing import Any
 from priorjit.functions.catalogue import SPELLINGS
 from priorjit.language.errors import PriorError
 from priorjit.language.python.draws import Draw, drawn, of_function
+from priorjit.language.python.signatures import described
 from priorjit.language.python.values import elementwise
 from priorjit.language.python.vectors import VECTOR_FUNCTIONS
 from priorjit.model.distributions import CALLABLE
@@ -31,7 +32,6 @@ def _function(spelling: str) -> Callable[..., Any]:
             checked_condition(arguments[0])
         return elementwise(name, *arguments)
 
-    function.__doc__ = f"The language's `{name}`, of numbers, draws or arrays of them."
     return function
 
 
@@ -39,7 +39,6 @@ def _vector_function(name: str) -> Callable[..., Any]:
     def function(*arguments: Any, **keywords: Any) -> Any:
         return VECTOR_FUNCTIONS[name](*arguments, **keywords)
 
-    function.__doc__ = VECTOR_FUNCTIONS[name].__doc__ or f"The language's `{name}`, of numbers or draws."
     return function
 
 
@@ -49,11 +48,6 @@ def _distribution(name: str) -> Callable[..., Any]:
             return of_function(*arguments, **keywords)
         return drawn(Draw(name, *arguments, **keywords))
 
-    if name in LAW_FUNCTIONS:
-        distribution.__doc__ = f"The {name} of a call of a distribution, at a number, a draw or an array."
-        return distribution
-    called = CALLABLE[name]
-    distribution.__doc__ = f"A new draw from {name}({', '.join(called.signature)}). {called.summary}"
     return distribution
 
 
@@ -65,4 +59,5 @@ def builder(name: str) -> Callable[..., Any]:
         built = _vector_function(name) if name in VECTOR_FUNCTIONS else _function(name)
     built.__name__ = built.__qualname__ = name
     built.__module__ = "priorjit"
+    built.__signature__, built.__doc__ = described(name)  # type: ignore[attr-defined]
     return built

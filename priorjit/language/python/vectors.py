@@ -20,7 +20,7 @@ from priorjit.language.python.values import (
     whole,
     wrapped,
 )
-from priorjit.simd.bindings import special
+from priorjit.model import vector_functions
 
 Function = Callable[..., Any]
 
@@ -63,7 +63,6 @@ def _of_list(name: str, on_numbers: Function) -> Function:
         total = functools.reduce(functools.partial(elementwise, REDUCTIONS[name]), rest, first)
         return total / (1 + len(rest)) if name == "mean" else total
 
-    reduction.__doc__ = f"The {name} of one list's items, or of several arguments element by element."
     return reduction
 
 
@@ -105,15 +104,17 @@ def matmul(left: Any, right: Any) -> Any:
     return _product(*(wrapped(as_matrix(whole(value))) for value in (left, right)))
 
 
+def _of_record(name: str, record: vector_functions.VectorFunction) -> Function:
+    return (_of_list if record.arity is None else _on_whole_values)(name, record.on_numbers)
+
+
 VECTOR_FUNCTIONS: dict[str, Function] = {
-    **{name: _of_list(name, getattr(np, name)) for name in ("sum", "prod", "min", "max")},
+    **{name: _of_record(name, record) for name, record in vector_functions.VECTOR_FUNCTIONS.items()},
+    # These take sizes, tables or an LKJ, which are not plain arrays.
+    **{name: getattr(np, name) for name in ("zeros", "ones", "eye")},
     "mean": _of_list("mean", _mean),
-    "logsumexp": _of_list("logsumexp", special("logsumexp")),
-    "softmax": _on_whole_values("softmax", special("softmax"), lambda shape: shape),
     "cholesky": lambda matrix: _cholesky(wrapped(as_matrix(whole(matrix)))),
     "interp": _interp,
     "corr_matrix": _corr_matrix,
-    **{name: _on_whole_values(name, getattr(np, name)) for name in ("cumsum", "cumprod", "diff", "outer")},
-    **{name: getattr(np, name) for name in ("zeros", "ones", "eye")},
     "linspace": _linspace,
 }
