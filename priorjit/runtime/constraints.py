@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 LEAST_COUNTED = 1e-5  # of the prior, for the points that are allowed to be found by trial
 _REPLICATES, _TARGET_ERROR = 16, 5e-4
 _FIRST_POINTS, _MOST_POINTS = 2**14, 2**20  # in each replicate
+_FIRST_COUNT = _FIRST_POINTS * _REPLICATES
 _MOST_VALUES, _VALUES_AT_ONCE = 2**29, 2**20
 _ENOUGH_HITS, _HOPELESS = 100, 20  # the second is the hits that the least counted mass would have had by then
 _HEAVIEST_POINT = 2e-3  # its share of all weight; a heavier one hints at still more that no point has met
@@ -77,13 +78,15 @@ class Tally:
             goal *= 2
             if goal > _MOST_POINTS * _REPLICATES or goal * width > _MOST_VALUES:
                 return
-            if self.count >= _FIRST_POINTS * _REPLICATES:
-                yield
+            yield
 
     def survey(self) -> Survey:
         """Counts until it is clear whether counting will do."""
         for _ in self._doublings:
-            if self.hits >= _ENOUGH_HITS or (not self.hits and self.count * LEAST_COUNTED > _HOPELESS):
+            is_hopeless = not self.hits and self.count * LEAST_COUNTED > _HOPELESS
+            most_weight = 2 * self._sums.sum() * _FIRST_COUNT / self.count  # that the first count may reach
+            is_uneven = self._has_factors and most_weight * _HEAVIEST_POINT < 1
+            if is_hopeless or (self.hits >= _ENOUGH_HITS and (is_uneven or self.count >= _FIRST_COUNT)):
                 break
         is_found = self.hits >= max(1, LEAST_COUNTED * self.count)
         is_even = not self._has_factors or self._sums.sum() * _HEAVIEST_POINT >= 1
@@ -94,7 +97,7 @@ class Tally:
 
     def mass(self) -> Mass:
         for _ in self._doublings:
-            if self.hits and self._error() < _TARGET_ERROR:
+            if self.hits and self.count >= _FIRST_COUNT and self._error() < _TARGET_ERROR:
                 break
         log_mass, total = self.log_top + math.log(self._sums.sum() / self.count), self._sums.sum()
         return Mass(log_mass, max(self._error(), 1 / total), math.log(self.hits / self.count))

@@ -21,7 +21,7 @@ from priorjit.samplers.starts import typical_points
 from priorjit.simd.addresses import address_of
 from priorjit.simd.borrowing import borrower, guarded, lend, size_of
 from priorjit.simd.kernel_type import Form, Kernel, run
-from priorjit.simd.memory import advanced, release, scratch
+from priorjit.simd.memory import advanced, pointer, release, scratch
 
 _POINTER, _VECTOR = types.CPointer(types.float64), types.float64[::1]
 _GIVEN = types.Array(types.float64, 1, "C", readonly=True)
@@ -54,10 +54,10 @@ def _filling(function: Any, extras: int) -> Any:
 
 
 @njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, _nrt=False)
-def _add_normal(z: Any, gradient: Any) -> tuple[float, float]:
+def _add_normal(z: Any, gradient: Any, count: int) -> tuple[float, float]:
     """The standard normal's term, and a sum that is finite if the gradient is. One vectorised pass."""
     squares = total = 0.0
-    for k in range(len(z)):
+    for k in range(count):
         squares += z[k] * z[k]
         gradient[k] -= z[k]
         total += gradient[k]
@@ -88,8 +88,8 @@ def _compiled(function: Any, state: types.BaseTuple) -> Any:
             run(pullback, (z, slopes, gradient))
             size = 0.0
             for k in range(0, len(normal), 2):
-                first, last = normal[k], normal[k + 1]
-                term, total = _add_normal(z[first:last], gradient[first:last])
+                first, count = normal[k], normal[k + 1] - normal[k]
+                term, total = _add_normal(advanced(pointer(z), first), advanced(pointer(gradient), first), count)
                 value, size = value + term, size + total
             for k in range(0 if math.isfinite(size) and weights == width else width):
                 if not math.isfinite(slopes[k]):

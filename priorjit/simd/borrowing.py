@@ -10,19 +10,7 @@ from numba import njit, types
 from numba.core import callconv, cgutils
 from numba.extending import intrinsic
 
-from priorjit.simd.kernel_type import KernelType
-
-
-def _borrowed(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
-    """The value without the reference counts of its arrays, over which threads would contend."""
-    if isinstance(kind, types.BaseTuple):
-        items = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
-        return context.make_tuple(builder, kind, [_borrowed(context, builder, *item) for item in items])
-    if isinstance(kind, types.Array | KernelType):
-        fields = cgutils.create_struct_proxy(kind)(context, builder, value)
-        fields.meminfo = fields.meminfo.type(None)
-        return fields._getvalue()
-    return value
+from priorjit.simd.kernel_type import borrowed
 
 
 def _place(context: Any, builder: Any, array_kind: types.Array, array: Any, kind: types.Type) -> Any:
@@ -44,7 +32,7 @@ def lend(typing: Any, value: types.Type, table: types.Array) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(
-            _borrowed(context, builder, value, values[0]), _place(context, builder, table, values[1], value)
+            borrowed(context, builder, value, values[0]), _place(context, builder, table, values[1], value)
         )
         return context.get_dummy_value()
 
@@ -56,7 +44,7 @@ def borrower(kind: types.Type) -> Any:
 
     def typer(typing: Any, table: types.Array) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = _borrowed(
+            value = borrowed(
                 context, builder, kind, builder.load(_place(context, builder, table, values[0], kind))
             )
             context.nrt.incref(builder, kind, value)

@@ -134,6 +134,18 @@ def _inlined(wrapper: Callable[..., Any]) -> Any:
     return njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(wrapper)
 
 
+def borrowed(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
+    """The value without the reference counts of its arrays, over which threads would contend."""
+    if isinstance(kind, types.BaseTuple):
+        items = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
+        return context.make_tuple(builder, kind, [borrowed(context, builder, *item) for item in items])
+    if isinstance(kind, types.Array | KernelType):
+        fields = cgutils.create_struct_proxy(kind)(context, builder, value)
+        fields.meminfo = fields.meminfo.type(None)
+        return fields._getvalue()
+    return value
+
+
 @intrinsic
 def has_code(typing: Any, kernel: KernelType) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -177,7 +189,7 @@ def run(typing: Any, kernel: KernelType, arrays: types.BaseTuple) -> Any:
         fields = cgutils.create_struct_proxy(kernel)(context, builder, values[0])
         table = context.make_array(numbers)(context, builder)
         populate_array(table, fields.table, [fields.size], [INTEGER(8)], 8, None)
-        arguments = [table._getvalue(), *cgutils.unpack_tuple(builder, values[1])]
+        arguments = [table._getvalue(), *cgutils.unpack_tuple(builder, borrowed(context, builder, arrays, values[1]))]
         status, result = call_at(
             context, builder, fields.address, form.returns, (numbers, *arrays), arguments
         )

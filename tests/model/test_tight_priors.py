@@ -23,8 +23,8 @@ def check_draws(values, cdf):
 
 @pytest.mark.parametrize("width", [3, 0.001])
 def test_a_factor_on_a_sum(width):
-    term = f"-((a + b - 1) / {width})^2 / 2 - log({width} * sqrt(2*pi))"
-    prior = pj.compile(f"a = N(0, 1)\nother = U(0, 1)\nb = N(0, 1)\nfactor {term}")
+
+    prior = pj.compile(f"a = N(0, 1)\nother = U(0, 1)\nb = N(0, 1)\nfactor a + b ~ N(1, {width})")
     check_mass(prior, stats.norm.logpdf(1, 0, math.hypot(2**0.5, width)), 1e-3 if width > 1 else 0.05)
     x, variance = prior.sample(4000, rng=0), 1 / (1 / 2 + 1 / width**2)
     check_draws(x[:, 0] + x[:, 2], stats.norm(variance / width**2, variance**0.5).cdf)
