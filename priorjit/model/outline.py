@@ -129,6 +129,8 @@ def outline_of(model: Model) -> tuple[Outline, np.ndarray]:
     for node in ancestors([column, *(value for term in law.terms() for value in term.own)]):
         if node.draw:
             known[node] = "draw", 0
+        elif any(isinstance(operand, Table) for operand in node.operands) and node.operation in FUNCTIONS:
+            raise ValueError("a fit cannot follow a Hyper or a draw through a table, as in interp")
         elif node.operation in FUNCTIONS and not node.size:
             operands = [
                 reference(v, is_literal_power(node.operation, k, v)) for k, v in enumerate(node.operands)

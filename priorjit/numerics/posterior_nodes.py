@@ -75,11 +75,11 @@ def _peak(
 
 @inlined
 def _insert(cuts: Any, count: int, value: float) -> int:
-    """Into an increasing list, unless it is there or is NaN. The result is the new length."""
+    """Into an increasing list, unless it is there or is not finite. The result is the new length."""
     for at in range(count):
         if cuts[at] == value:
             return count
-    if math.isnan(value):
+    if not math.isfinite(value):
         return count
     at = count
     while at > 0 and cuts[at - 1] > value:

@@ -81,6 +81,13 @@ def test_a_cut_and_mirrored_mixture_matches_integration():
     assert_matches_integration(g, list(zip(masses / masses.sum(), parts, strict=True)), ROWS[:6])
 
 
+def test_a_users_density_is_normalised():
+    g = pj.compile("t = Hyper(0.5, low=0)\nb = FromPdf(v -> 3 * pdf(N(0, t), v) + pdf(Cauchy(0, 1), v))")
+    parts = [(0.75, stats.norm(0, 0.5)), (0.25, stats.cauchy())]
+    expected = [by_integration(parts, *row)[0] for row in ROWS]
+    assert DeclaredPrior(g).log_marginal(*np.transpose(ROWS)) == pytest.approx(expected, abs=1e-8)
+
+
 @pytest.mark.parametrize(("shift", "unit"), [(0, 1), (1e4, 1), (-3e-9, 1e-9), (0, 1e30)])
 def test_a_fit_sets_the_hypers_wherever_the_data_lie(shift, unit):
     (x, s), g = estimates(), pj.compile(POINT_LAPLACE)
@@ -137,6 +144,7 @@ def test_the_built_in_priors_in_text_have_their_densities():
         ("b = exp(N(0, 1))", "cannot take another function"),
         ("b = Mixture([N(0, 1), Poisson(3)])", "whole numbers"),
         ("b = Tabulated([0, 1, 2], [1, 2, 1])", "is a table"),
+        ("t = Hyper(1)\nb = N(0, interp(t, [0, 1, 9], [1, 2, 5]))", "through a table"),
         ("w = Hyper([0.5, 0.5], total=1)\nb = N(w[0], 1)", "`w`, which has a `total`, to have a `low`"),
         ("c = Hyper(1)\nb = FromPdf(v -> where(v < c, 1, 2), 0, 3)", "a Hyper moves a `where`"),
         ("b = Ash([0, 1], [0.5, 0.6])", "`wk` of Ash must sum to 1"),

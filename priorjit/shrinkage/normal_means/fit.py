@@ -92,6 +92,10 @@ def fit_normal_means(
         prior = with_grid(prior, *rows)
     prior, gap = fit_prior(prior, *rows, tolerance, null_weight)
     fit = NormalMeansFit(given, prior, gap <= tolerance, gap, null_weight)
+    if gap == np.inf:
+        raise ValueError(
+            "the likelihood has no slope at any start: does the prior call a function with no gradient?"
+        )
     if not fit.converged:
         warnings.warn(f"the fit stopped about {gap:.2g} below the maximum", ConvergenceWarning, stacklevel=2)
     return fit
