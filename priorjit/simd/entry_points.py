@@ -22,7 +22,11 @@ POINT, ROWS = VECTOR.copy(readonly=True), MATRIX.copy(readonly=True)
 
 def entry_point(function: Function, name: str, signature: tuple[types.Type, ...], **options: bool) -> Any:
     """A kernel of one signature, which `GeneratedModule.kernel` compiles. It allocates no arrays."""
-    kernel = njit(error_model="numpy", **{"_nrt": False, "nogil": True, **options})(renamed(function, name))
+    # For one point, releasing the GIL would be a tenth of the call.
+    is_batch = any(getattr(kind, "ndim", 0) == 2 for kind in signature)
+    kernel = njit(error_model="numpy", **{"_nrt": False, "nogil": is_batch, **options})(
+        renamed(function, name)
+    )
     kernel.signature = signature
     return kernel
 
