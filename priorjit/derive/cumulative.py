@@ -8,7 +8,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
-from priorjit.derive.formulas import Formulas
+from priorjit.derive.formulas import Formulas, clipped
 from priorjit.derive.functions import NAN, Expr
 from priorjit.numerics.cumulative import ROOM
 
@@ -28,6 +28,10 @@ class cumulative_value(op.Operator):
 def _looked_up(density: Expr, score: Expr, low: Expr, high: Expr, widest: Expr) -> Expr:
     """The mean score between the bounds; or for a score of 0, the log of the mass."""
     least, most, points, spread = widest
+    # A bound is beyond its range only in a row that is off the support, which is worth no quadrature.
+    low, high = (
+        end if end == limit else clipped(end, least, most) for end, limit in [(low, least), (high, most)]
+    )
 
     def table(start: Expr, end: Expr, score: Expr) -> Expr:
         functions = op.integrand(density.variables[0], density.expr, score, points)

@@ -60,6 +60,18 @@ def _keeps_its_sign(height: Expr, v: Expr) -> bool:
     )
 
 
+def _of_same_sign(height: Expr) -> Expr:
+    """Without the costly factors whose sign is plain."""
+    if isinstance(height, fn.where):
+        return fn.where(height.args[0], *map(_of_same_sign, height.args[1:]))
+    if height.is_Mul:
+        return sp.Mul(*map(_of_same_sign, height.args))
+    if height.is_Pow and not height.exp.is_Number:
+        is_odd = sp.Eq(2 * fn.floor(height.exp / 2) + 1, height.exp, evaluate=False)
+        return fn.where(height.base < 0, fn.where(is_odd, -1, 1), 1)
+    return sp.S.One if isinstance(height, fn.expit) else height
+
+
 def custom(
     is_cdf: bool,
     shape: Any,
@@ -74,7 +86,7 @@ def custom(
     body = number(of_shape(shape, [v, *values]))
     height = _slope(body, v) if is_cdf else body
     primitive = body if is_cdf else _antiderivative(body, v)
-    log_height = fn.where(stabilised(height) < 0, NAN, log_size(height))
+    log_height = fn.where(_of_same_sign(stabilised(height)) < 0, NAN, log_size(height))
 
     def at(x: Expr) -> Expr:
         return stabilised(primitive).xreplace({v: clipped(sp.S(x), -FARTHEST, FARTHEST)})

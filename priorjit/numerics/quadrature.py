@@ -72,19 +72,24 @@ def at_point(integrand: Function, x: Real) -> tuple[Real, Real]:
 
 
 @inlined
-def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real]:
-    """The slopes of the log density and of the score against log distance, where floats give out."""
+def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real, Real]:
+    """The slopes of the log density and of the score against log distance, where floats give out.
+
+    The third number is the relative error that the rounding of x makes there, if the density falls steeply.
+    """
     origin, direction, nearest, farthest = end
     distance = where(farthest < inf, farthest / 16.0, nearest)
-    run = rise = score_rise = 0.0
-    for _ in range(2):
-        x = origin + direction * distance
-        log_density, score = at_point(integrand, x)
-        run, rise, score_rise = log(abs(x - origin)) - run, log_density - rise, score - score_rise
-        distance = 16.0 * distance
-    power, drift = rise / run, score_rise / run
+    near, far = origin + direction * distance, origin + 16.0 * direction * distance
+    (first, first_score), (last, last_score) = at_point(integrand, near), at_point(integrand, far)
+    run, rise = log(abs(far - origin) / abs(near - origin)), last - first
+    power, drift = rise / run, (last_score - first_score) / run
+    is_straight = (rise < -_SETTLED) & (farthest == inf)
+    if any_lane(is_straight):  # a power law has made half its fall by here, and a straight line a fifth
+        middle = at_point(integrand, origin + 4.0 * direction * distance)[0]
+        is_straight = is_straight & (abs(middle - first - 0.2 * rise) < -0.1 * rise)
     power = where(power <= inf, clip(power, -50.0, 50.0), where(farthest < inf, -50.0, 0.0))
-    return power, where(abs(drift) < 1e4, drift, 0.0)
+    drift = where((abs(drift) < 1e4) & ~is_straight, drift, 0.0)
+    return where(is_straight, 0.0, power), drift, where(is_straight, -rise / 30.0, 0.0)
 
 
 @inlined
@@ -163,7 +168,7 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
             if level == 0:
                 reach = (reach[0], needed + step) if half else (needed + step, reach[1])
         result = top + log(sum_of_nodes(sums[0], low) * step)
-        error = abs(result - settled_at)
+        error = maximum(abs(result - settled_at) - powers[0][2] - powers[1][2], 0.0)
         if level > 1 and not any_lane(error > _SETTLED):
             break
         settled_at, step = result, 0.5 * step

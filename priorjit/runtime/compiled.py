@@ -21,6 +21,7 @@ from priorjit.model.model import Model
 from priorjit.runtime.binding import Binder, Binding
 from priorjit.runtime.calls import Caller
 from priorjit.runtime.constraints import Constraints, Mass
+from priorjit.runtime.cumulating import CumulatingCaller, cumulated_laws
 from priorjit.runtime.program import Executable, Program
 
 
@@ -29,6 +30,7 @@ class Task(NamedTuple):
     goal: plans.Goal | None = None  # of a job that reads columns
     with_columns: bool = True  # else it reads only the few coordinates that the constraints need
     is_normalised: bool = False
+    cumulates: bool = False  # see `runtime.cumulating`
 
 
 TASKS = {
@@ -63,7 +65,8 @@ class _Shared:
 
     def executable(self, task: Task, by_row: tuple[int, ...]) -> Executable:
         if (found := self._executables.get((task, by_row))) is None:
-            builder, job = Builder(self.model, self.laws, by_row), task.job._replace(by_row=bool(by_row))
+            laws = {**self.laws, **self.cumulated} if task.cumulates else self.laws
+            builder, job = Builder(self.model, laws, by_row), task.job._replace(by_row=bool(by_row))
             if task.goal:
                 plan = plans.backward(builder, job, task.goal)
             else:
@@ -72,6 +75,10 @@ class _Shared:
                 refuse_missing_slopes(plan, job)
             found = self._executables[task, by_row] = Executable(job, plan, self.model)
         return found
+
+    @cached_property
+    def cumulated(self) -> Mapping[Node, Law]:
+        return cumulated_laws(self.laws) if self.model.hypers else {}
 
     @cached_property
     def constraining(self) -> tuple[str, ...]:
@@ -148,11 +155,18 @@ class Compiled:
         if (found := self._callers.get((name, by_row))) is None:
             task = TASKS[name]
             log_constant = -self.mass.log if task.is_normalised and self.model.constraints else 0.0
-            executable = self._shared.executable(
-                task._replace(is_normalised=False) if task.is_normalised else task, by_row
-            )
-            found = self._callers[name, by_row] = Caller(Program(executable, self.hyper, log_constant))
+            task = task._replace(is_normalised=False) if task.is_normalised else task
+            program = Program(self._shared.executable(task, by_row), self.hyper, log_constant)
+            if task.goal == "density" and not by_row and self._shared.cumulated:
+                found = CumulatingCaller(program, partial(self._cumulating, task, log_constant))
+            else:
+                found = Caller(program)
+            self._callers[name, by_row] = found
         return found
+
+    def _cumulating(self, task: Task, log_constant: float) -> Caller:
+        executable = self._shared.executable(task._replace(cumulates=True), ())
+        return Caller(Program(executable, self.hyper, log_constant))
 
     def program(self, name: str) -> Program:
         return self.caller(name).program
