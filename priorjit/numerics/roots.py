@@ -150,7 +150,9 @@ def newton(
         close = (abs(miss) < _LAST_STEP) & (abs(newton - x) <= 1e-6 * (spread + abs(x - centre)))
         # Beside a gap between peaks the miss is tiny long before x is right.
         close = close & ((abs(newton - x) <= 1e-6 * finest) | (abs(miss) <= TIE * (1.0 - target)))
-        converged = sound & (close | (newton == x))
+        # Far from the target a step of 0 may only mean that the tail is too steep for its slope to be known.
+        is_stuck = (newton == x) & ((abs(miss) < 1.0) | (x == where(short, last, first)))
+        converged = sound & (close | is_stuck)
         useful = inside & (abs(miss) < 0.9 * previous)
         middle = halfway(below, above)
         closed = (middle <= below) | (middle >= above)

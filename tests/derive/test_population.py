@@ -69,6 +69,11 @@ def test_samples_at_the_edge_and_off_the_support(population):
     assert (population.logpdf(np.tile([[4, 3], [150, 20], [20, 30]], (LEAST_ROWS, 1))) == -np.inf).all()
 
 
+def test_a_solver_does_not_stop_on_the_steep_edge(population):
+    u = np.random.default_rng(0).random((2000, 2))
+    assert population.inverse(population.transform(u)) == pytest.approx(u, rel=1e-8)
+
+
 def test_hyper_parameters_are_recovered(population):
     for name, (value, error) in EXAMPLE["fitted"](population, population.sample(3000, rng=1)).items():
         assert abs(value - population.hyper[name]) < 4 * error < 2.5, name
