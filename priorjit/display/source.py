@@ -15,7 +15,7 @@ from priorjit.kernel import code
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import Cell
 from priorjit.kernel.library import HOMES
-from priorjit.kernel.module import module_of
+from priorjit.kernel.module import CLOSING, module_of
 from priorjit.kernel.parallel import parallel_module
 from priorjit.kernel.steps import Step
 from priorjit.model.model import Model
@@ -96,6 +96,6 @@ def named_source(program: Program) -> str:
     module = module_of(schedule.structure)
     names = _distinct([_name(steps[0], model, len(steps) == 1, written) for steps in owners], module)
     comments = {owner: text for owner, steps in enumerate(owners) if (text := _comment(steps, model))}
-    comments[-1] = "A row with a fault is filled with NaN."
+    comments[CLOSING] = "A row with a fault is filled with NaN."
     serial = source(module, Captions(dict(enumerate(names)), comments, _constant_values(program, module)))
     return f"{serial}\n\n# A module of its own, with `parallel=True`:\n{source(parallel_module(program.job))}"

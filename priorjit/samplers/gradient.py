@@ -89,7 +89,9 @@ def _compiled(function: Any, state: types.BaseTuple) -> Any:
             size = 0.0
             for k in range(0, len(normal), 2):
                 first, count = normal[k], normal[k + 1] - normal[k]
-                term, total = _add_normal(advanced(pointer(z), first), advanced(pointer(gradient), first), count)
+                term, total = _add_normal(
+                    advanced(pointer(z), first), advanced(pointer(gradient), first), count
+                )
                 value, size = value + term, size + total
             for k in range(0 if math.isfinite(size) and weights == width else width):
                 if not math.isfinite(slopes[k]):

@@ -189,7 +189,10 @@ def run(typing: Any, kernel: KernelType, arrays: types.BaseTuple) -> Any:
         fields = cgutils.create_struct_proxy(kernel)(context, builder, values[0])
         table = context.make_array(numbers)(context, builder)
         populate_array(table, fields.table, [fields.size], [INTEGER(8)], 8, None)
-        arguments = [table._getvalue(), *cgutils.unpack_tuple(builder, borrowed(context, builder, arrays, values[1]))]
+        arguments = [
+            table._getvalue(),
+            *cgutils.unpack_tuple(builder, borrowed(context, builder, arrays, values[1])),
+        ]
         status, result = call_at(
             context, builder, fields.address, form.returns, (numbers, *arrays), arguments
         )
