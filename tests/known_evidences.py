@@ -72,6 +72,11 @@ def unequal_peaks(x):
 
 
 @njit
+def broad_and_narrow_peak(x):
+    return np.logaddexp(log_ball(x, -2.0, 0.3), log_ball(x, 2.0, 0.12)) - math.log(2)
+
+
+@njit
 def funnel(x):
     """Neal's: the first column is the log of the others' variance."""
     return log_ball(x[:1], 0.0, 3.0) + log_ball(x[1:], 0.0, math.exp(x[0] / 2))
@@ -101,6 +106,7 @@ PROBLEMS = {
     "Rosenbrock, 6-d": Problem(box(6, -5, 5), rosenbrock, rosenbrock_evidence(6)),
     "egg box, 2-d": Problem(box(2, 0, "10*pi"), egg_box, egg_box_evidence()),
     "unequal peaks, 8-d": Problem(box(8, -5, 5), unequal_peaks, -8 * math.log(10)),
+    "broad and narrow peak, 8-d": Problem(box(8, -5, 5), broad_and_narrow_peak, -8 * math.log(10)),
     "funnel, 10-d": Problem(box(10, -15, 15), funnel, funnel_evidence(10)),
 }
 SPIKES = {

@@ -72,13 +72,8 @@ class _Posterior:
         self._extra, self._width = extra_arguments(data), len(prior.names)
         if 1 + len(self._extra) not in argument_counts("loglike", loglike, _FORMS):
             raise TypeError(f"`loglike` must be {_FORMS}, but it takes other arguments.")
-        arrays = (
-            types.float64[:, ::1],
-            types.intp,
-            typeof(self._extra),
-            types.float64[::1],
-            types.float64[::1],
-        )
+        vector = types.float64[::1]
+        arrays = types.float64[:, ::1], types.intp, typeof(self._extra), vector, vector
         try:
             self._each_row = _each_row.compile((typeof(loglike), *arrays))
         except TypingError as error:
@@ -95,9 +90,7 @@ class _Posterior:
             base[:] = log_weights(rows, bool(prior.compiled.model.factors))
             base[~(base < np.inf)] = -np.inf
         else:
-            base[:] = (
-                np.where(np.isnan(rows).all(axis=1), -np.inf, 0.0) if np.isnan(rows[:, 0]).any() else 0.0
-            )
+            base[:] = np.where(np.isnan(rows[:, -1]), -np.inf, 0.0)
         self._each_row(self._loglike, rows, self._width, self._extra, base, score)
         for row in np.flatnonzero(~(score < np.inf)):
             if np.abs(z[row]).max() < FAR:
@@ -153,10 +146,8 @@ def smc(
     if not max_error > 0:
         raise ValueError(f"`max_error` must be positive, but it is {max_error!r}.")
     with contextlib.closing(Workers()) as workers, progress_bar("smc", progress, "calls") as bar:
-        posterior, axes = (
-            _Posterior(prior, loglike, data, workers),
-            axes_of(prior.compiled, [*range(prior.ndim)]),
-        )
+        posterior = _Posterior(prior, loglike, data, workers)
+        axes = axes_of(prior.compiled, list(range(prior.ndim)))
 
         def report(target: Target) -> None:
             stage = f"power {target.power:.2g}" if target.power else f"above {target.floor:.4g}"

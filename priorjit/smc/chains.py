@@ -30,6 +30,9 @@ class Particles(NamedTuple):
     def take(self, chosen: np.ndarray) -> Particles:
         return Particles(*(array.take(chosen, axis=-1) for array in self))
 
+    def where(self, mask: np.ndarray, others: Particles) -> Particles:
+        return Particles(*(np.where(mask, *pair) for pair in zip(self, others, strict=True)))
+
     @staticmethod
     def joined(parts: Sequence[Particles]) -> Particles:
         return Particles(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
@@ -41,6 +44,14 @@ class Target(NamedTuple):
     evaluate: Evaluate
     power: float = 0.0
     floor: float = -float(np.finfo(float).max)
+
+    def at(self, points: np.ndarray, chart: Chart) -> Particles:
+        """A point outside the cube is not evaluated."""
+        inside = np.flatnonzero(chart.holds(points))
+        particles = Particles(points, *np.full((2, points.shape[1]), -np.inf))
+        z = chart.to_normal(points if len(inside) == points.shape[1] else points.take(inside, axis=1))
+        particles.base[inside], particles.score[inside] = self.evaluate(z)
+        return particles
 
     def log_weight(self, particles: Particles) -> np.ndarray:
         return np.where(particles.score >= self.floor, particles.base + self.power * particles.score, -np.inf)
@@ -98,15 +109,11 @@ class Chains:
 
     def step(self, move: Move, old: Particles, target: Target, chart: Chart, guide: Guide) -> Particles:
         points, log_ratio = move.propose(old.points, guide, self.rng)
-        log_prior = chart.log_prior(points)
-        inside = np.flatnonzero(log_prior > -np.inf)
-        new = Particles(points, *np.full((2, len(log_prior)), -np.inf))
-        evaluated = points if len(inside) == len(log_prior) else points.take(inside, axis=1)
-        new.base[inside], new.score[inside] = target.evaluate(chart.to_normal(evaluated))
+        new, log_prior = target.at(points, chart), chart.log_prior(points)
         log_ratio += log_prior + target.log_weight(new) - chart.log_prior(old.points) - target.log_weight(old)
         accepted = log_ratio > -self.rng.standard_exponential(len(log_prior))
         move.tune(np.count_nonzero(accepted) / len(accepted))
-        return Particles(*(np.where(accepted, *pair) for pair in zip(new, old, strict=True)))
+        return new.where(accepted, old)
 
     def run(
         self,

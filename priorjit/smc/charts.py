@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,19 +38,29 @@ class Chart(NamedTuple):
         z[self.turned] = ndtri((ndtr(z[self.turned]) - self.turns) % 1)
         return z
 
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        cube = points[self.cube]
+        return (cube.min(axis=0, initial=0.5) > 0) & (cube.max(axis=0, initial=0.5) < 1)
+
     def log_prior(self, points: np.ndarray) -> np.ndarray:
         """The standard normal's density in this chart, up to a constant."""
         if not len(self.cube):
             return -0.5 * np.einsum("dn,dn->n", points, points)
-        cube, normal = points[self.cube], np.delete(points, self.cube, axis=0)
-        inside = (cube.min(axis=0) > 0) & (cube.max(axis=0) < 1)
-        return np.where(inside, -0.5 * np.einsum("dn,dn->n", normal, normal), -np.inf)
+        normal = np.delete(points, self.cube, axis=0)
+        return np.where(self.holds(points), -0.5 * np.einsum("dn,dn->n", normal, normal), -np.inf)
+
+    def log_constant(self, ndim: int) -> float:
+        """What `log_prior` lacks."""
+        return (len(self.cube) - ndim) * math.log(2 * math.pi) / 2
+
+    def prior_precision(self, ndim: int) -> np.ndarray:
+        return np.diag(np.where(np.isin(np.arange(ndim), self.cube), 12.0, 1.0))
 
     def _misfit(self, z: np.ndarray) -> float:
         """The cross-entropy of the normal distribution that fits the points best in this chart."""
         points = self.from_normal(z)
         spread = np.linalg.slogdet(np.atleast_2d(np.cov(points)))[1] / 2
-        return spread + self.log_prior(points).mean() + len(self.cube) * np.log(2 * np.pi) / 2
+        return spread + self.log_prior(points).mean() + self.log_constant(len(z))
 
     def improved(self, z: np.ndarray, axes: Axes) -> Chart:
         """The chart in which the points look most normal. A circle is cut opposite to where they gather."""

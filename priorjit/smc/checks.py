@@ -21,6 +21,8 @@ def problems(populations: Populations, most_error: float) -> list[str]:
         )
     if populations.correlation > _MOST_CORRELATION:
         found.append(f"its chains did not mix: one stage left a correlation of {populations.correlation:.2f}")
+    if populations.missed_mass:
+        found.append("it kept finding peaks, or mass, that its particles had missed")
     return found
 
 

@@ -6,6 +6,8 @@ fill: on a normal score above 11, that alone put the log mass out by 4.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 _MOST_PARTS = 32
@@ -43,6 +45,32 @@ class StudentMixture:
     @classmethod
     def standard(cls, ndim: int) -> StudentMixture:
         return cls(np.ones(1), np.zeros((1, ndim)), np.eye(ndim)[None])
+
+    @classmethod
+    def around(cls, points: np.ndarray) -> StudentMixture:
+        return cls(np.ones(1), points.mean(axis=1)[None], np.atleast_2d(np.cov(points))[None])
+
+    def joined(self, other: StudentMixture, share: float) -> StudentMixture:
+        weights = np.r_[(1 - share) * self.weights, share * other.weights]
+        return StudentMixture(
+            weights, np.r_[self.means, other.means], np.r_[self.covariances, other.covariances]
+        )
+
+    def tempered(self, power: float, prior_precision: np.ndarray) -> StudentMixture:
+        precisions = power * np.linalg.inv(self.covariances) + (1 - power) * prior_precision
+        return StudentMixture(self.weights, self.means, np.linalg.inv(precisions))
+
+    @property
+    def log_constant(self) -> float:
+        """What `log_parts` lacks."""
+        half = self.freedom / 2
+        gammas = math.lgamma(half + self.ndim / 2) - math.lgamma(half)
+        return gammas + half * math.log(self.freedom) - self.ndim / 2 * math.log(math.pi)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        widths = np.sqrt(self.freedom / rng.chisquare(self.freedom, count))
+        points = self.draws(rng.multinomial(count, self.weights), widths, rng)
+        return points.take(rng.permutation(count), axis=1) if len(self.weights) > 1 else points
 
     def log_parts(self, points: np.ndarray) -> np.ndarray:
         """The log of each part's weighted density, up to a constant."""

@@ -37,11 +37,7 @@ class Independent(Move):
     """A fresh draw of the mixture."""
 
     def propose(self, points: np.ndarray, guide: Guide, rng: Generator) -> Proposal:
-        mixture, count = guide.mixture, points.shape[1]
-        widths = np.sqrt(mixture.freedom / rng.chisquare(mixture.freedom, count))
-        new = mixture.draws(rng.multinomial(count, mixture.weights), widths, rng)
-        if len(mixture.weights) > 1:
-            new = new.take(rng.permutation(points.shape[1]), axis=1)
+        mixture, new = guide.mixture, guide.mixture.sample(points.shape[1], rng)
         return new, log_sum(mixture.log_parts(points)) - log_sum(mixture.log_parts(new))
 
 

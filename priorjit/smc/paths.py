@@ -7,10 +7,10 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
-from priorjit.smc.chains import FADED, WHOLLY_FADED, Chains, Evaluate, Memory, Target
+from priorjit.smc.chains import FADED, WHOLLY_FADED, Evaluate, Target
 from priorjit.smc.mixture import log_sum
-from priorjit.smc.moves import Differential, Guide
 from priorjit.smc.populations import POPULATIONS, Lost, Populations, TooFew, Weighted
+from priorjit.smc.scouts import PeakSearch, may_hide_a_spike
 
 LEAST_MASS = 1e-60  # that a condition may allow
 _EFFECTIVE_SHARE = 0.6  # of the particles, that a step in the power leaves
@@ -19,8 +19,7 @@ _MOST_STAGES, _RUNAWAY = 1000, 100_000
 _ROUNDING = 1e-13  # relative; a region thinner than this is an accident of it
 _DEPTH, _DEPTH_A_DIMENSION = 6, 2.5  # nats of volume beyond the mass; enough to meet a spike a tenth as wide
 _MINOR, _NEGLIGIBLE = math.log(0.1), math.log(1e-3)  # the live particles' mass, beside the shells'
-_SCOUTS, _SCOUT_STEPS, _SCOUT_STEPS_A_DIMENSION, _SCOUT_POWER = 64, 20, 12, 500
-_STRANDED_SHARE = 0.1  # of the scouts
+_MOST_PASSES, _SHORTFALL = 3, 2.5  # the second in standard errors
 
 
 def _next_floor(scores: np.ndarray) -> float:
@@ -74,29 +73,6 @@ def _temper(populations: Populations, target: Target) -> None:
     raise Lost(f"{_MOST_STAGES} stages reached only the power {target.power:.3g}")
 
 
-def _may_hide_mass(populations: Populations, target: Target) -> bool:
-    """No power below 1 feels a spike on a plateau or a hill, or the neck of a funnel.
-
-    So scouts climb under much higher powers. If the target's own moves cannot bring them back, then they
-    are in a place that the particles could not have reached either.
-    """
-    scores, half = np.sort(populations.particles.score), populations.halves[0]
-    if scores[len(scores) // 2] == scores[0]:
-        return True
-    chains, chart = Chains(populations.axes.ndim, populations.rng), populations.chart
-    guide = Guide(populations.particles.points, half.mixture)
-    scouts, move = (
-        populations.particles.take(populations.particles.score.argsort()[-_SCOUTS:]),
-        Differential(),
-    )
-    steps = _SCOUT_STEPS + _SCOUT_STEPS_A_DIMENSION * populations.axes.ndim
-    for power in np.geomspace(1, _SCOUT_POWER, steps):
-        scouts = chains.step(move, scouts, target._replace(power=power), chart, guide)
-    for _ in range(max(2, populations.last_runs)):
-        scouts = chains.run(scouts, Memory(scouts), target._replace(power=1.0), chart, guide, whole=True)
-    return np.mean(scouts.score > scores[-1 - len(scores) // 100]) > _STRANDED_SHARE
-
-
 def _log_mass(part: Weighted) -> float:
     return log_sum(part.log_masses) - math.log(POPULATIONS) if len(part.owners) else -math.inf
 
@@ -113,13 +89,12 @@ def _climb(populations: Populations, target: Target) -> Weighted:
         live = populations.weighted(scores)
         live = live._replace(particles=live.particles._replace(points=populations.chart.to_normal(points)))
         spare += math.log(_SURVIVING_SHARE) * (_log_mass(live) < passed)
-        is_done = spare < 0 and _log_mass(live) < passed + _NEGLIGIBLE
-        if is_done or (shells and np.ptp(scores) <= 1e-13 * np.abs(scores).max() and np.ptp(points) < 1e-6):
+        if spare < 0 and _log_mass(live) < passed + _NEGLIGIBLE:
             break
         try:
             populations.restrict(target := target._replace(floor=_next_floor(scores)))
         except TooFew:
-            populations.met_plateau = _log_mass(live) > passed + _MINOR and np.ptp(points) > 1e-6
+            populations.met_plateau = _log_mass(live) > passed + _MINOR
             break
         shells.append(live.take(np.flatnonzero(scores < target.floor)))
         passed = np.logaddexp(passed, _log_mass(shells[-1]))
@@ -133,17 +108,33 @@ def _climb(populations: Populations, target: Target) -> Weighted:
     return Weighted.joined([*shells, live])
 
 
+def _weigh_by_climbing(populations: Populations, climbers: Populations, target: Target) -> None:
+    shells = _climb(climbers, target)
+    points = populations.chart.from_normal(shells.particles.points)
+    populations.resample(shells._replace(particles=shells.particles._replace(points=points)))
+    populations.move(most_runs=4)  # only to part the copies of a point
+    populations.least_variance, populations.correlation = climbers.least_variance, climbers.correlation
+    populations.met_plateau = climbers.met_plateau
+
+
 def multiply(populations: Populations, evaluate: Evaluate) -> None:
-    """Multiplies the target by exp(score)."""
+    """Multiplies the target by exp(score). If it then finds mass that it missed, it goes over that again."""
     target = Target(evaluate)
+    populations.beacons, populations.met_plateau = None, False
     if populations.restrict(target):
         populations.move()
-    climbers = populations.fork(populations.rng)
-    _temper(populations, target)
-    if _may_hide_mass(populations, target):
-        shells = _climb(climbers, target)
-        points = populations.chart.from_normal(shells.particles.points)
-        populations.resample(shells._replace(particles=shells.particles._replace(points=points)))
-        populations.move(most_runs=4)  # only to part the copies of a point
-        populations.least_variance, populations.correlation = climbers.least_variance, climbers.correlation
-        populations.met_plateau = climbers.met_plateau
+    start = populations.fork()
+    for passes_left in reversed(range(_MOST_PASSES)):
+        _temper(populations, target)
+        if may_hide_a_spike(populations, target._replace(power=1.0)):
+            _weigh_by_climbing(populations, start.fork(), target)
+        search = PeakSearch(populations, target._replace(power=1.0))
+        beacons = search.covering(start.chart.to_normal(start.particles.points))
+        found, mass, chart = search.mass(beacons), populations.whole_mass(), populations.chart
+        if not found.log - mass.log > _SHORTFALL * math.hypot(found.error, mass.error):
+            return
+        if passes_left:
+            populations.return_to(start)
+            populations.change_chart(chart)
+            populations.beacons = beacons
+    populations.missed_mass = True

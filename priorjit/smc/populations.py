@@ -16,6 +16,7 @@ from priorjit.smc.moves import Guide
 
 POPULATIONS = 32
 _GOOD_RATE = 0.6  # of independent proposals; below it the mixture tries more parts
+_BEACONS_SHARE = 0.3  # of the proposals
 _FITTED_POINTS, _FITTED_A_DIMENSION = 2048, 100
 _ENOUGH_SHARE, _LEAST_FOUND = 0.1, 64  # of the particles and in all, in a search for points above a floor
 _MOST_SEARCHED = 2**22  # evaluations, roughly
@@ -37,7 +38,7 @@ class Estimate(NamedTuple):
 
 
 class Weighted(NamedTuple):
-    """Points as normal scores, each with its population and its part of that one's mass."""
+    """Particles, each with its population and its part of that one's mass."""
 
     particles: Particles
     owners: np.ndarray
@@ -59,8 +60,8 @@ class Half:
         self.chains, self.mixture = Chains(ndim, rng), StudentMixture.standard(ndim)
         self._tries, self._failures, self._rest = 0, 0, 0
 
-    def guide(self, own: Particles, others: Particles) -> Guide:
-        """From the `others`. Its `own` particles only judge whether the mixture needs more parts."""
+    def fitted(self, own: Particles, others: Particles) -> StudentMixture:
+        """To the `others`. Its `own` particles only judge whether the mixture needs more parts."""
         stride = max(1, len(own.score) // max(_FITTED_POINTS, _FITTED_A_DIMENSION * len(own.points)))
         points, scores = others.points[:, ::stride], others.score[::stride]
         self.mixture = self.mixture.refitted(points)
@@ -72,7 +73,7 @@ class Half:
             else:
                 self._failures += 1
                 self._rest = min(self._failures // 3, 4)
-        return Guide(others.points, self.mixture)
+        return self.mixture
 
     def _larger(self, points: np.ndarray, scores: np.ndarray) -> StudentMixture:
         """In turn: across a long axis for a bend, by the score for a funnel, and anew for many peaks."""
@@ -104,20 +105,27 @@ class Populations:
         self.target: Target | None = None
         self.particles = self._prior_draws()
         self.least_variance = 0.0  # of the log mass, if every stage had begun with independent points
-        self.last_runs, self.met_plateau = 0, False
+        self.last_runs = 0  # that the latest move took
+        self._unit = Estimate(0.0, 0.0)
+        self.beacons: StudentMixture | None = None  # the peaks under the power 1, in a chart that then stays
+        self.missed_mass = False  # whether there is more than the particles have measured
+        self.met_plateau = False  # whether much of the mass has the very highest score
         self.correlation = 0.0  # the most that the score has kept over a stage
 
     def _prior_draws(self) -> Particles:
         count = POPULATIONS * self.size
         return Particles(self.rng.standard_normal((self.axes.ndim, count)), np.zeros(count), np.zeros(count))
 
-    def fork(self, rng: np.random.Generator) -> Populations:
+    def fork(self) -> Populations:
         """A copy that goes its own way."""
         other = copy.copy(self)
-        other.rng, other.halves = rng, copy.deepcopy(self.halves)
+        other.halves = copy.deepcopy(self.halves)
         for half in other.halves:
-            half.chains.rng = np.random.default_rng(rng.integers(2**63))
+            half.chains.rng = np.random.default_rng(self.rng.integers(2**63))
         return other
+
+    def return_to(self, earlier: Populations) -> None:
+        vars(self).update(vars(earlier.fork()))
 
     def mass(self) -> Estimate:
         top = self.log_masses.max()
@@ -125,8 +133,14 @@ class Populations:
         variance = max(masses.var(ddof=1) / masses.mean() ** 2 / POPULATIONS, self.least_variance)
         return Estimate(float(top + math.log(masses.mean())), _STUDENT * math.sqrt(variance))
 
+    def whole_mass(self) -> Estimate:
+        """Relative to the standard normal, even after `restart_mass`."""
+        mass = self.mass()
+        return Estimate(mass.log + self._unit.log, math.hypot(mass.error, self._unit.error))
+
     def restart_mass(self) -> None:
         """From here on, measures relative to the present target."""
+        self._unit = self.whole_mass()
         self.pool()
         self.log_masses, self.least_variance = np.zeros(POPULATIONS), 0.0
 
@@ -162,15 +176,25 @@ class Populations:
         self.resample(candidates._replace(owners=candidates.owners // share * share + dealt))
         self.move()
 
+    def change_chart(self, chart: Chart) -> None:
+        old = self.particles.points
+        new = chart.from_normal(self.chart.to_normal(old))
+        for half, *points in zip(self.halves[::-1], np.hsplit(old, 2), np.hsplit(new, 2), strict=True):
+            half.mixture = half.mixture.carried(*points)
+        self.chart, self.particles = chart, self.particles._replace(points=new)
+
     def _choose_chart(self) -> None:
         stride = max(1, len(self.particles.score) // max(512, 20 * self.axes.ndim))
-        old = self.particles.points
-        chart = self.chart.improved(self.chart.to_normal(old[:, ::stride]), self.axes)
+        chart = self.chart.improved(self.chart.to_normal(self.particles.points[:, ::stride]), self.axes)
         if chart is not self.chart:
-            new = chart.from_normal(self.chart.to_normal(old))
-            for half, *points in zip(self.halves[::-1], np.hsplit(old, 2), np.hsplit(new, 2), strict=True):
-                half.mixture = half.mixture.carried(*points)
-            self.chart, self.particles = chart, self.particles._replace(points=new)
+            self.change_chart(chart)
+
+    def guiding(self, mixture: StudentMixture) -> StudentMixture:
+        """With the beacons, each as wide as its peak would be under the present power."""
+        if self.beacons is None or self.target is None:
+            return mixture
+        precision = self.chart.prior_precision(self.axes.ndim)
+        return mixture.joined(self.beacons.tempered(self.target.power, precision), _BEACONS_SHARE)
 
     def move(self, faded: float = FADED, keep_chart: bool = False, most_runs: int | None = None) -> None:
         """Runs the chains on the target, until they have forgotten their start or have had `most_runs`."""
@@ -180,9 +204,10 @@ class Populations:
 
         def run(half: Half, memory: Memory, own: Particles, others: Particles) -> Particles:
             with np.errstate(all="ignore"):
-                return half.chains.run(own, memory, target, self.chart, half.guide(own, others))
+                guide = Guide(others.points, self.guiding(half.fitted(own, others)))
+                return half.chains.run(own, memory, target, self.chart, guide)
 
-        if not keep_chart:
+        if not keep_chart and self.beacons is None:
             self._choose_chart()
         parts = [self.particles.take(rows) for rows in np.arange(POPULATIONS * self.size).reshape(2, -1)]
         memories = [Memory(part, faded) for part in parts]

@@ -51,6 +51,14 @@ def test_each_peak_gets_its_weight():
     assert run.loglike[:5] == pytest.approx([problem.loglike(x) for x in run.samples[:5]])
 
 
+def test_a_narrow_peak_that_tempering_loses_is_found_again():
+    problem = PROBLEMS["broad and narrow peak, 8-d"]
+    for seed in range(3):
+        run = smc(compiled(problem.declaration), problem.loglike, rng=seed)
+        check(run, problem.log_evidence)
+        assert (run.samples[:, 0] > 0).mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_a_spike_that_no_power_feels_is_weighed():
     problem = SPIKES["spike on a hill, 12-d"]
     run = smc(compiled(problem.declaration), problem.loglike, particles=2048, rng=1)
@@ -117,10 +125,10 @@ def awkward(x, kind):
         return -x[0]
     if kind == 3:
         raise IndexError("of the user's own")
-    return (-np.inf, 1 / (kind - 1) if kind == 1 else np.nan, np.nan)[kind]
+    return (-np.inf, 1 / (kind - 1) if kind == 1 else np.nan, np.nan, 0.0, -1e300)[kind]
 
 
-@pytest.mark.parametrize("kind", [0, 1], ids=["minus infinity", "division by zero"])
+@pytest.mark.parametrize("kind", [0, 1, 4], ids=["minus infinity", "division by zero", "-1e300"])
 def test_a_likelihood_that_rules_out_nearly_all(kind):
     check(smc(compiled("m = N(0, 1)"), awkward, kind, rng=1), 0.5 + special.log_ndtr(-4.3))
 
