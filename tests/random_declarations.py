@@ -7,6 +7,7 @@ import random
 import re
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 import priorjit as pj
@@ -29,6 +30,19 @@ VALUES = {
         min({tame}, {tame}) | max([{tame}, {n}]) | where({real1} > 0, log1p(sqrt({real1})) / 9, {n})
         where({real1} < 2, exp({real1}), {n}) | 1 / (1 + exp(-{real} / 0.01)) | len(t) * {fraction}
         clip({real}, -2, {positive}) | logit({fraction}) | ndtri({fraction}) | ndtr({real}) | expit({real})
+        interp({real}, grid, t) | interp({real}, grid, t * {fraction}) | interp({real}, grid * {positive}, t)
+        interp([{real}, {tame}], [grid, grid], square) | bend({real}, {positive}) | jitted({real}, {positive})
+        cdf(Gamma({positive}, scale=2), {positive}) | pdf(N({tame}, 1 + {fraction}), {real})
+        logpdf(StudentT({positive}), {tame}) / 9 | quantile(Beta(2, {positive}), {fraction})
+        quantile(Logistic(0, {fraction}), ndtr({tame} / 4)) | logsumexp({vector}) | mean({vector})
+        softmax({vector})[2] | cumsum({vector})[5] / 6 | max(diff({vector})) / 2 | {vector} @ wide / 16
+        outer({vector}, t)[1, 2] / 2 | cumprod(tanh({vector}))[3] | sum({vector}[1::3]) / 3
+    """,
+    # Eight tame values, which are enough to stay whole.
+    "vector": """
+        wide * tanh({real}) | linspace({tame}, {n}, 8) | {tame} * ones(8) + zeros(8) | {vector}[picks]
+        sin({real} / hypot(1, {real}) + wide)[::-1] | matrix @ {vector} | interp(wide * {real}, grid, t)
+        cholesky(eye(8) * {positive} + matrix @ matrix) @ wide / 3 | cdf(N(wide, {positive}), {real})
     """,
     # Often exactly 0, where a root or a power has no slope of its own.
     "rooted": """
@@ -40,7 +54,7 @@ VALUES = {
     "positive": """
         exp(tanh({real})) | {p} + abs({tame}) | {p} + {rooted} | cosh({fraction}) | sqrt({positive})
         {p}^sin({tame}) | pow({positive}, {fraction}) | hypot({p}, {tame}) | 1 / {positive} | {p} * {fraction}
-        {p} + {fraction}^2 | {p} + log1p(abs({real})) / 3 | {p} + softplus({tame})
+        {p} + {fraction}^2 | {p} + log1p(abs({real})) / 3 | {p} + softplus({tame}) | knob | knob * {fraction}
     """,
     "fraction": "0.5 + 0.4 * tanh({real}) | 0.5 + 0.4 * cos({tame}) | 1 / (1 + {positive}) | 1 - {fraction}",
     "condition": """
@@ -70,7 +84,9 @@ LAWS = {
         FromPdf(v -> exp(-(v - {at1}) / {size}) + {datum}, {at1}, {at1} + {size})
         FromCdf(v -> tanh((v - {at1}) / {size}), {at1}, {at1} + {size})
         Empirical({origin} + {unit} * samples) | Empirical({origin} + {unit} * samples, bins=5)
-        Tabulated({origin} + {unit} * grid, t)
+        Tabulated({origin} + {unit} * grid, t) | FromQuantiles([0, 0.2, 0.7, 1], {at} + {size} * grid)
+        FromPdf(v -> 1 + interp((v - {at1}) / {size1}, grid, t), {at1} - {size1}, {at1} + {size1})
+        FromPdf(v -> pdf(N({at}, {size}), v) + pdf(Laplace({at}, {size}), v), {at1}, {at1} + {size})
     """,
     "half": """
         HalfNormal({size}) | Rayleigh({size}) | HalfCauchy({size}) | Exponential(scale={size})
@@ -88,7 +104,7 @@ LAWS = {
     """,
     "share": """
         Beta({positive}, {positive}) | Kumaraswamy({positive}, {positive}) | U(0, {fraction})
-        Truncated(Beta({positive}, {positive}), {fraction} / 2, 0.7)
+        Truncated(Beta({positive}, {positive}), {fraction} / 2, 0.7) | Tabulated(hump, low=0, high=1)
     """,
     "plain": """
         {share} | {share} | Sine() | Sine({fraction}, 1 + 2 * {fraction}) | Cosine()
@@ -120,7 +136,7 @@ LAWS = {
         {bounded}^3 | abs(-{half}) | {p}^{share} | {tame} - {line} / {positive} | {positive} / (1 + {half})
         exp(atan({spiked})) | {line}^2 | {line} + {share} | N({line}, {positive}) | t[DiscreteUniform(0, 3)]
         expit(N({fraction}, {fraction})) | ndtr(N(0, {fraction})) | softplus(N({n}, {fraction}))
-        logit(0.9 * {share}) | ndtri(0.9 * {share})
+        logit(0.9 * {share}) | ndtri(0.9 * {share}) | interp({share}, grid, cumsum(t + 1))
     """,
 }
 # With the frames that each allows: 0 is plain numbers, 1 has a unit, and 2 has an offset too.
@@ -141,6 +157,12 @@ VECTORS = [
     ("MultivariateNormal([{at}, {at}, {at}], sd=[{size}, {size}, {size}], corr=LKJ(3, 2))", 2),
     ("MultivariateStudentT(1 + {positive}, [{at}, {at}], {covariance})", 2),
     ("Empirical({origin} + {unit} * pairs)", 2),
+    ("ZeroSumNormal({size}, 3)", 1),
+    ("Laplace({at}, {size}, size=8)", 2),
+    ("N({origin} + {unit} * {vector}, {size})", 2),
+    ("exp({vector} / 9) * Gamma({positive}, scale={size}, size=8)", 1),
+    ("MultivariateNormal({vector}, eye(8) * {positive} + matrix @ matrix)", 0),
+    ("MultivariateNormal([{tame}, {tame}, 0], {positive} * corr_matrix(LKJ(3, 2)))", 0),
 ]
 _SHORTHANDS = {
     "covariance": "[[{size1}^2, {fraction1} * {size1} * {size2}], "
@@ -153,7 +175,22 @@ _FORMS = {
     for kind, forms in (VALUES | LAWS | _SHORTHANDS).items()
 }
 _FRAMES = [("0", "1"), ("0", "unit"), ("offset", "unit")]
-_PLATE = 3
+_PLATES = 3, 8  # the second stays whole
+
+
+@numba.njit
+def jitted(a, b):
+    return np.arctan(a) / (1 + b)
+
+
+@numba.njit
+def jitted_slopes(a, b):
+    return 1 / (1 + a * a) / (1 + b), -np.arctan(a) / (1 + b) ** 2
+
+
+_FUNCTIONS = {"jitted": (jitted, jitted_slopes), "hump": lambda x: 1 + x * (1 - x)}
+# What a declaration starts with, if it uses that name.
+_PRELUDE = {"bend": "bend(a, b) = tanh(a) / (1 + b) + erf(a)", "knob": "knob = Hyper(1.303, low=0.3, high=3)"}
 
 
 @dataclass
@@ -172,27 +209,34 @@ class Statement:
 class Declaration:
     statements: list[Statement]
     requirements: list[str]
+    factors: list[tuple[str, str]]  # a value, and its distribution
     data: dict
     dimensions: dict[str, int]  # by name: 1 if its values are in `unit`, and 0 if they are plain numbers
 
     @property
     def text(self):
-        return "\n".join([*map(str, self.statements), *(f"require {line}" for line in self.requirements)])
+        lines = [*map(str, self.statements), *(f"require {line}" for line in self.requirements)]
+        body = "\n".join([*lines, *(f"factor {value} ~ {law}" for value, law in self.factors)])
+        return "\n".join([*(line for name, line in _PRELUDE.items() if name in body), body])
 
     def from_text(self):
-        return pj.compile(self.text, data=self.data)
+        return pj.compile(self.text, data=self.data, functions=_FUNCTIONS)
 
     def from_python(self):
         scope = {name: getattr(pj, name) for name in PYTHON_NAMES} | self.data | {"np": np, "inf": np.inf}
         # Python has decided a condition on numbers alone, and pj.where refuses a plain bool.
         scope["where"] = lambda condition, a, b: pj.where(np.logical_and(condition, True), a, b)
+        scope |= _FUNCTIONS | {"jitted": pj.function(_FUNCTIONS["jitted"])}
+        scope |= {"bend": lambda a, b: pj.tanh(a) / (1 + b) + pj.erf(a), "knob": pj.Hyper(1.303, 0.3, 3)}
         for name, expression, turns in (vars(statement).values() for statement in self.statements):
             if turns is None:
                 scope[name] = eval(_in_python(expression), scope)
             for i in turns or ():
                 scope.setdefault(name, []).append(eval(_in_python(expression), scope | {"i": i}))
         require = [eval(_in_python(line), scope) for line in self.requirements]
-        return pj.compile({name: scope[name] for name in self.dimensions}, require=require)
+        factors = [eval(_in_python(f"logpdf({law}, {value})"), scope) for value, law in self.factors]
+        names = [*["knob"] * ("knob" in self.text), *self.dimensions]
+        return pj.compile({name: scope[name] for name in names}, require=require, factors=factors)
 
     def __str__(self):
         used = {name: value for name, value in self.data.items() if re.search(rf"\b{name}\b", self.text)}
@@ -209,6 +253,7 @@ def _in_python(text):
 class _Generator:
     def __init__(self, case, variant):
         self.shape, self.numbers = random.Random(f"{case}"), random.Random(f"{case} {variant}")
+        self.plate = _PLATES[case % 2]
         self.is_extreme = variant % 3 == 2
         self.statements, self.dimensions = [], {}
         self.reals = []  # the earlier values, each in its own units
@@ -239,7 +284,7 @@ class _Generator:
         if kind in ("origin", "unit"):
             return getattr(self, kind)
         if kind == "datum":
-            return "t[i]" if self.in_plate else f"t[{self.shape.randrange(2)}]"
+            return "wide[i]" if self.in_plate else f"t[{self.shape.randrange(2)}]"
         if kind in ("at", "size"):
             value = self.one("tame" if kind == "at" else "positive", depth)
             value = value if self.unit == "1" else f"(unit * {value})"
@@ -272,7 +317,7 @@ class _Generator:
             self.statements.append(Statement(name, self.filled("N({at}, {size})", 0), range(1)))
         earlier, self.in_plate = self.reals, layout in ("plate", "recurrence")
         self.reals = [*earlier, *[own(f"{name}[i - 1]")] * 4] if layout == "recurrence" else earlier
-        turns = range(layout == "recurrence", _PLATE) if self.in_plate else None
+        turns = range(layout == "recurrence", self.plate) if self.in_plate else None
         self.statements.append(Statement(name, self.filled(form, 2), turns))
         parts = ["{}"] if layout == "scalar" else ["{}[0]", "{}[1]", "mean({})", "max({})"]
         self.reals = earlier + [own(self.shape.choice(parts).format(name)) for _ in range(2)]
@@ -289,6 +334,9 @@ def declaration(case, variant=0, unit=None):
         generator.define(*shape.choice(VECTORS if layout == "vector" else SCALARS), layout)
     generator.define("atan({real}) + {tame}", 0, shape.choice(["scalar", "plate"]))
     requirements = [generator.filled("(({real} > {n} or {real} < {n}))", 0)] if shape.random() < 0.2 else []
+    factors = [(generator.filled("{tame}", 1), generator.filled("N({n}, 5 * {p})", 0))] * (
+        shape.random() < 0.2
+    )
 
     usual_unit = 2.0 ** numbers.randint(-100, 166)
     distance = numbers.choice([-1, 1]) * 10 ** numbers.choice([numbers.uniform(0, 3), numbers.uniform(3, 9)])
@@ -297,4 +345,7 @@ def declaration(case, variant=0, unit=None):
     t[[shape.randrange(2), shape.randrange(4)]] = 0  # a zero can change the kernels
     data = {"unit": unit, "offset": unit * distance, "t": t, "grid": np.array([-1, 0.2, 0.5, 2])}
     data |= {"samples": rng.gamma(3, size=40).round(3), "pairs": rng.normal(size=(40, 2)).round(3)}
-    return Declaration(generator.statements, requirements, data, generator.dimensions)
+    matrix = rng.uniform(-0.06, 0.06, (8, 8)).round(3)
+    data |= {"wide": np.r_[t, rng.uniform(0.2, 1.9, 4).round(2) + 0.003], "matrix": matrix + matrix.T}
+    data |= {"picks": np.array([3, 0, 0, 7, 2, 5, 5, 1]), "square": rng.normal(size=(4, 4)).round(3)}
+    return Declaration(generator.statements, requirements, factors, data, generator.dimensions)

@@ -146,8 +146,20 @@ def text_equals_python(trial):
     text, python = trial.whole, trial.declared.from_python()
     assert (python.names, python.free, python.discrete) == (text.names, text.free, text.discrete)
     trial.require_close("x in Python", python.without_constraints().transform(trial.u), trial.x, trial.slack)
-    if text.constrained:
+    if trial.declared.factors:
+        slack = np.where(trial.resolved, 1e-6 + 1e3 * blur(trial).sum(axis=1), np.inf)
+        trial.require_close(
+            "log_factor in Python", python.log_factor(trial.x), text.log_factor(trial.x), slack
+        )
+    if trial.declared.requirements:
         trial.require_close("allowed in Python", 1 * python.allowed(trial.x), 1 * text.allowed(trial.x), 0)
+
+
+def whole_equals_unrolled(trial):
+    unrolled, model = trial.prior.unrolled, trial.prior.compiled.model
+    assert unrolled.model.row.names() == trial.prior.names
+    assert unrolled.model.free_row.names() == model.free_row.names()
+    trial.require_close("x, unrolled,", unrolled.caller("transform")(trial.u), trial.x, trial.slack)
 
 
 def units_change_nothing(trial):
@@ -211,6 +223,22 @@ def gradient_matches_differences(trial, claimed=None):
     )
     checked = trial.resolved[:, None] & is_continuous
     trial.require(~(wrong[:, 0] & checked), "grad_logpdf", claimed, slopes[:, 0])
+
+
+def hyper_gradient_matches_differences(trial):
+    if not trial.prior.hyper:
+        return
+    free, (knob,) = trial.x[:, trial.free], trial.prior.hyper.values()
+    claimed = trial.prior.grad_hyper(free)
+    wrong, slopes = disagreements(
+        lambda knobs: trial.prior.logpdf(free, hyper={"knob": knobs[:, 0]})[:, None],
+        np.full((ROWS, 1), knob),
+        np.full((ROWS, 1), 0.1),
+        claimed[:, None],
+        trial.logpdf_noise[:, None],
+        np.full((ROWS, 1), 10 * ACCURACY),
+    )
+    trial.require(~(wrong[:, 0] & trial.resolved[:, None]), "grad_hyper", claimed, slopes[:, 0])
 
 
 def batch_outcome(trial):
@@ -284,11 +312,13 @@ def log_density_matches_differences(trial):
 
 RELATIONS = [
     text_equals_python,
+    whole_equals_unrolled,
     units_change_nothing,
     own_draws_have_a_density,
     own_draws_invert,
     jacobian_matches_differences,
     gradient_matches_differences,
+    hyper_gradient_matches_differences,
     points_agree_with_batches,
 ]
 ONCE = [kernels_agree_with_batches, log_density_matches_differences]  # these compile for each set of numbers
@@ -303,7 +333,7 @@ def trials_with_one_kernel(case):
             trial = Trial(case, variant)
         except ValueError as error:
             pytest.fail(f"Trial({case}, {variant})\n{declaration(case, variant)}\n{error}", pytrace=False)
-        groups.setdefault(trial.prior.source, []).append(trial)
+        groups.setdefault(trial.prior.compiled.executable("transform").module.source, []).append(trial)
     return max(groups.values(), key=len)
 
 
@@ -327,7 +357,7 @@ def test_relations(case):
 
 def test_the_whole_language_is_drawn_and_compiles_alike_in_both_forms():
     called = {name for case in range(1000) for name in re.findall(r"(\w+)\(", declaration(case).text)}
-    assert not set(PYTHON_NAMES) - called
+    assert not {*PYTHON_NAMES, "bend", "jitted"} - called
     for case in range(FIRST, FIRST + 10 * DRAWS):
         declared = declaration(case)
         text, python = declared.from_text(), declared.from_python()

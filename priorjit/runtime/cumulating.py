@@ -46,7 +46,9 @@ class CumulatingCaller(Caller):
         self._with_tables = cache(with_tables)
 
     def _rows(self, arrays: list[np.ndarray], out: np.ndarray) -> int:
-        return (self._with_tables() if len(out) >= LEAST_ROWS else super())._rows(arrays, out)
+        if len(out) >= LEAST_ROWS:
+            return self._with_tables()._rows(arrays, out)
+        return super()._rows(arrays, out)
 
     @cached_property
     def quick(self) -> Callable[..., Any]:

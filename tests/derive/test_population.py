@@ -1,4 +1,4 @@
-"""The example of a population: its density and its gradient by hyper-parameters against mpmath, and its fit."""
+"""The example of a population: its density and gradient against mpmath, and its fit."""
 
 import runpy
 from pathlib import Path
