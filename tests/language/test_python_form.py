@@ -242,3 +242,35 @@ def test_a_grid_between_draws():
 def test_a_copy_of_a_draw_is_that_draw():
     a = pj.N(0, 1)
     assert pj.compile({"a": a, "b": copy.copy(a) + copy.deepcopy([a])[0]}).ndim == 1
+
+
+def assigned(x):
+    y = x.reshape(2, 3) * 1
+    row, column = y[1], y.T[0]
+    y[0][1] = 7
+    y[:, 2] += x[:2]
+    row *= 2
+    return np.concatenate([y.ravel(), column])
+
+
+ARRAY_FORMS = [
+    assigned,
+    lambda x: x[::-2] + x[-3:] + x[[0, -1, 2]] + x[np.arange(6) > 2] + x[-1],
+    lambda x: x.reshape(2, 3).T @ np.array([1.0, 2]) + x.reshape(2, 3).max(axis=0) + x.reshape(3, 2)[..., 0],
+    lambda x: x[:, None] * x[None, :2] + np.std(x) + (x > 0.8).any(),
+    lambda x: np.cumsum(x.reshape(2, 3), axis=1).ravel() + np.interp(x, [0, 0.5, 1], [0, 2, 3]),
+    lambda x: np.stack([np.diff(x, 2), np.linspace(x[0], x[1], 4, endpoint=False)]),
+]
+
+
+def test_an_array_of_draws_acts_as_one_of_numbers():
+    u, x = np.array([0.1, 0.9, 0.3, 0.7, 0.45, 0.6]), pj.U(0, 1, size=6)
+    prior = pj.compile({"x": x, **{f"y{k}": x[0] + form(x) for k, form in enumerate(ARRAY_FORMS)}})
+    expected = np.concatenate([u, *(np.ravel(u[0] + form(u)) for form in ARRAY_FORMS)])
+    assert prior.transform(u) == pytest.approx(expected)
+
+
+def test_a_long_array_is_a_few_statements():
+    scale, z = pj.Hyper(1, low=0), pj.N(0, 1, size=10**6)
+    statements, _, _ = converted({"s": scale, "z": z, "y": np.cumsum(scale * z)[::1000] @ np.ones(1000)})
+    assert len(statements) < 12

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,20 @@ from priorjit.language.python.expression import (
 )
 from priorjit.language.units import has_unit
 
-_METHODS = "sum mean prod min max cumsum cumprod dot clip ravel transpose squeeze repeat take var std trace"
+_METHODS = (
+    "sum mean prod min max cumsum cumprod dot clip ravel transpose squeeze repeat take var std trace all any"
+)
+
+
+Change = Callable[[np.ndarray], Any]
+
+
+@dataclass
+class _Memory:
+    """What an array shares with its views."""
+
+    edits: int = 0
+    has_views: bool = False
 
 
 class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
@@ -38,20 +52,37 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
             len(expression.shape),
             math.prod(expression.shape),
         )
-        self._expression: Expression | None = expression
+        self._expression, self._memory, self._edits = expression, _Memory(), 0
+        self._source: tuple[ExpressionArray, Change] | None = None  # if it is a view
         self._elements: np.ndarray | None = None
 
     @property
+    def _is_current(self) -> bool:
+        return self._edits == self._memory.edits
+
+    @property
     def expression(self) -> Expression:
-        if self._expression is None:
-            self._expression = listed(self.elements)
+        if not self._is_current:
+            self._expression, self._edits = listed(self.elements), self._memory.edits
         return self._expression
 
     @property
     def elements(self) -> np.ndarray:
-        if self._elements is None:
-            self._elements = elements_of(self.expression)
+        """Those of a view share their memory with its source's, so that an assignment reaches both."""
+        if self._elements is None and self._source:
+            self._elements = self._source[1](self._source[0].elements)
+        elif self._elements is None:
+            self._elements = elements_of(self._expression)
         return self._elements
+
+    def _viewed(self, result: Any, change: Change) -> Any:
+        if isinstance(result, ExpressionArray):
+            result._source, result._memory, result._edits = (self, change), self._memory, self._memory.edits
+            self._memory.has_views = True
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.elements.astype(dtype or object)
@@ -77,7 +108,7 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        if len(parts) == 2 and self._expression is not None and self._expression.is_correlations:
+        if len(parts) == 2 and self._is_current and self._expression.is_correlations:
             return wrapped(corr_matrix(self._expression))[key]
         if any(isinstance(part, Expression | ExpressionArray) for part in parts):
             first = (
@@ -86,28 +117,34 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
                 else self[parts[0]]
             )
             return first[(slice(None),) * isinstance(parts[0], slice) + parts[1:]] if parts[1:] else first
-        if self._expression is None or self._expression.operation == "list":
-            return packed(self.elements[key])
         if not all(type(part) is int or isinstance(part, np.integer | slice) for part in parts):
-            return self.rearranged(lambda places: places[key])
-        shape = np.broadcast_to(0, self.shape)[key].shape
-        indices = [_index(part, length) for part, length in zip(parts, self.shape, strict=False)]
-        return wrapped(Expression("index", (self._expression, *indices), shape))
+            return self.rearranged(lambda array: array[key])
+        if not self._is_current or self._expression.operation == "list":
+            result = packed(self.elements[key])
+        else:
+            shape = np.broadcast_to(0, self.shape)[key].shape
+            indices = [_index(part, length) for part, length in zip(parts, self.shape, strict=False)]
+            result = wrapped(Expression("index", (self._expression, *indices), shape))
+        return self._viewed(result, lambda array: array[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key is Ellipsis and np.shape(value) == self.shape and isinstance(value, ExpressionArray):
-            self._expression, self._elements = value.expression, None
+        is_replaced = key is Ellipsis and isinstance(value, ExpressionArray) and value.shape == self.shape
+        if is_replaced and not self._memory.has_views:
+            self._expression, self._elements, self._edits = value.expression, None, self._memory.edits
         else:
             self.elements[key] = operand(value) if is_scalar(value) else as_array(value)
-            self._expression = None
+            self._memory.edits += 1
 
-    def rearranged(self, change: Callable[[np.ndarray], Any]) -> Any:
-        """After a change that only moves elements."""
+    def rearranged(self, change: Change) -> Any:
+        """After a change that only moves elements. It is a view where NumPy's result would be."""
+        numbered = np.arange(self.size).reshape(self.shape)
+        places = change(numbered)
         if self.expression.operation == "list":
-            return packed(change(self.elements))
-        places = np.unravel_index(change(np.arange(self.size).reshape(self.shape)), self.shape)
-        indices = [whole(axis) for axis in places]
-        return wrapped(Expression("index", (self.expression, *indices), np.shape(places[0])))
+            result = packed(change(self.elements))
+        else:
+            indices = [whole(axis) for axis in np.unravel_index(places, self.shape)]
+            result = wrapped(Expression("index", (self.expression, *indices), np.shape(places)))
+        return self._viewed(result, change) if np.may_share_memory(places, numbered) else result
 
     @property
     def T(self) -> Any:
@@ -121,7 +158,12 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.rearranged(lambda places: places.reshape(*shape, **options))
 
     def flatten(self) -> Any:
-        return self.flat
+        return self.flat.copy()
+
+    def astype(self, kind: Any) -> Any:
+        if np.dtype(kind).kind not in "fO":
+            raise TypeError("an array of draws holds floats; use np.floor, or a comparison.")
+        return self.copy()
 
     def copy(self) -> ExpressionArray:
         return ExpressionArray(self.expression)
