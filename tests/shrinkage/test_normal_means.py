@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_normal_means, posterior
-from priorjit.shrinkage.normal_means import weights
+from priorjit.shrinkage.normal_means import search, weights
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,16 @@ def test_point_normal_reaches_what_a_global_search_does(seed, null_weight):
     best = optimize.differential_evolution(loss, [(0, 1), (-8, 14)], seed=0, tol=1e-6)
     fit = fit_normal_means(x, s, PointNormal(1.0, 1e-12), null_weight)
     assert loss([fit.prior.sparsity, np.log(fit.prior.s2)]) == pytest.approx(best.fun, abs=1e-4)
+
+
+def test_a_small_fit_is_the_same_compiled_or_not(monkeypatch):
+    fitted = []
+    for plain_searches in (np.inf, 0):
+        monkeypatch.setattr(search, "_PLAIN_SEARCHES", plain_searches)
+        fitted.append(
+            [list(fit_normal_means(*simulate(99, seed), PointNormal()).prior.w) for seed in range(9)]
+        )
+    assert fitted[0] == fitted[1]
 
 
 def test_pure_noise_is_shrunk_to_nothing():

@@ -1,8 +1,8 @@
 """Newton's method and a search over starts, for a likelihood with a few parameters and perhaps many peaks.
 
 A small fit takes microseconds, which a call of SciPy's optimisers would multiply many times. So these
-functions are compiled, once for all priors, and reach a prior's kernels by their addresses. For many
-rows the same functions run as Python, where the kernels can use threads and be interrupted.
+functions can be compiled, once for all priors, and then reach a prior's kernels by their addresses.
+Otherwise they run as Python, where the kernels can use threads and be interrupted.
 """
 
 from __future__ import annotations
@@ -19,10 +19,11 @@ from priorjit.simd.addresses import call_batch
 from priorjit.simd.inlining import called
 
 MOST_PEAKS = 4
+MOST_COMPILED, _JACOBI_SWEEPS = 6, 8  # parameters, and the sweeps that so many need
 _LONGEST_STEP = 2.0  # in `wmod`; for a location, in spreads of the data
 _MOST_STEPS = 300
 _DIFFERENCE = 1e-5  # in `wmod`; for a location, in standard errors
-_ROUGH = 1e-2  # of log-likelihood: how near a start is taken to its peak, before the best is chosen
+ROUGH = 1e-2  # of log-likelihood: how near a start is taken to its peak, before the best is chosen
 _SAME_PEAK = 0.7  # in `wmod`
 _WIDTH_RATIO, _MOST_WIDTHS = 2.2, 20
 _PROPORTION, _LOCATION, _SCALE, _UNKNOWN = map(
@@ -62,37 +63,41 @@ def _by_address(kernel: types.Type, arguments: types.Type) -> Any:
     return lambda kernel, arguments: call_batch(kernel, arguments)
 
 
+@called
+def _by_jacobi(matrix: np.ndarray, axes: np.ndarray) -> None:
+    """Numba's own `eigh` takes seconds to compile, and longer to call than a small fit's likelihood."""
+    size = len(matrix)
+    for i in range(size):
+        for j in range(size):
+            axes[i, j] = i == j
+    for _ in range(1 if size < 3 else _JACOBI_SWEEPS):
+        for i in range(size):
+            for j in range(i):
+                angle = 0.5 * math.atan(2.0 * matrix[i, j] / (matrix[i, i] - matrix[j, j]))
+                if not abs(angle) > 1e-17:
+                    continue
+                c, s = math.cos(angle), math.sin(angle)
+                for k in range(size):
+                    a, b, u, v = matrix[k, i], matrix[k, j], axes[k, i], axes[k, j]
+                    matrix[k, i], matrix[k, j] = c * a + s * b, c * b - s * a
+                    axes[k, i], axes[k, j] = c * u + s * v, c * v - s * u
+                for k in range(size):
+                    a, b = matrix[i, k], matrix[j, k]
+                    matrix[i, k], matrix[j, k] = c * a + s * b, c * b - s * a
+
+
 def diagonalise(matrix: np.ndarray, axes: np.ndarray) -> None:
     """Leave a symmetric matrix's eigenvalues on its diagonal, and its eigenvectors as columns of `axes`."""
-    values, axes[:] = np.linalg.eigh(matrix)
-    np.fill_diagonal(matrix, values)
+    if len(matrix) <= MOST_COMPILED:  # so that a fit is the same to the last bit, compiled or not
+        _by_jacobi(matrix, axes)
+    else:
+        values, axes[:] = np.linalg.eigh(matrix)
+        np.fill_diagonal(matrix, values)
 
 
-@overload(diagonalise, strict=False, jit_options={"error_model": "numpy", "_nrt": False})
-def _by_jacobi(matrix: types.Type, axes: types.Type) -> Any:
-    """Numba's own `eigh` takes seconds to compile, and longer to call than a small fit's likelihood."""
-
-    def rotate(matrix: Any, axes: Any) -> None:
-        size = len(matrix)
-        for i in range(size):
-            for j in range(size):
-                axes[i, j] = i == j
-        for _ in range(1 if size < 3 else 8):
-            for i in range(size):
-                for j in range(i):
-                    angle = 0.5 * math.atan(2.0 * matrix[i, j] / (matrix[i, i] - matrix[j, j]))
-                    if not abs(angle) > 1e-17:
-                        continue
-                    c, s = math.cos(angle), math.sin(angle)
-                    for k in range(size):
-                        a, b, u, v = matrix[k, i], matrix[k, j], axes[k, i], axes[k, j]
-                        matrix[k, i], matrix[k, j] = c * a + s * b, c * b - s * a
-                        axes[k, i], axes[k, j] = c * u + s * v, c * v - s * u
-                    for k in range(size):
-                        a, b = matrix[i, k], matrix[j, k]
-                        matrix[i, k], matrix[j, k] = c * a + s * b, c * b - s * a
-
-    return rotate
+@overload(diagonalise, inline="always", strict=False)
+def _compiled_diagonalise(matrix: types.Type, axes: types.Type) -> Any:
+    return lambda matrix, axes: _by_jacobi(matrix, axes)
 
 
 @called
@@ -115,10 +120,7 @@ def likelihood(problem: Problem, wmod: np.ndarray, slopes: np.ndarray) -> float:
     w, table, sums, scores = problem.vectors[W], problem.table, problem.sums, problem.scores
     _describe(problem, wmod)
     invoke(fill_table, (w, problem.fixed, table))
-    invoke(gradient, (problem.x, problem.s, table, table, sums, sums, np.intp(0), len(sums)))
-    for block in range(1, len(sums)):
-        for at in range(sums.shape[1]):
-            sums[0, at] += sums[block, at]
+    invoke(gradient, (problem.x, problem.s, table, table, sums, sums, np.intp(0), np.intp(1)))
     for k in range(len(scores)):
         for column in range(scores.shape[1]):
             scores[k, column] = sums[0, 3 + k * scores.shape[1] + column]
@@ -230,7 +232,7 @@ def climb(problem: Problem, wmod: np.ndarray, gap: float, peaks: np.ndarray) -> 
             gain = newton_step(problem, slopes)
         if _is_near(problem, wmod, value, peaks):
             return -math.inf, gain
-        if gap >= _ROUGH and gain <= gap:
+        if gap >= ROUGH and gain <= gap:
             break
         least, there, length = value - 1e-14 * (abs(value) + len(problem.x)), -math.inf, 1.0
         while length > 1e-6 and not there >= least:
@@ -330,7 +332,7 @@ def search_peaks(problem: Problem, w: np.ndarray, places: np.ndarray, gap: float
                 index = turn % size
                 if roles[index] == _LOCATION if turn >= size else roles[index] >= _SCALE:
                     _scan(problem, wmod, index, places, extent)
-        height = climb(problem, wmod, _ROUGH, peaks)[0]
+        height = climb(problem, wmod, ROUGH, peaks)[0]
         _copy(wmod, peaks[start])
         peaks[start, size] = height
         best = start if height > peaks[best, size] else best
@@ -343,12 +345,12 @@ def search_peaks(problem: Problem, w: np.ndarray, places: np.ndarray, gap: float
 
 @register_jitable
 def new_problem(kernels: Any, arrays: Any, numbers: tuple[float, float, float], sizes: Any) -> Problem:
-    """`arrays` and `numbers` are the fields of those kinds. `sizes` are the counts of blocks of rows, of
-    components, and of each component's entries in the table and scores."""
-    (x, s, fixed, limits, roles), (blocks, count, stride, scored), size = arrays, sizes, len(arrays[4])
+    """`arrays` and `numbers` are the fields of those kinds. `sizes` are the counts of components,
+    and of each component's entries in the table and scores."""
+    (x, s, fixed, limits, roles), (count, stride, scored), size = arrays, sizes, len(arrays[4])
     pseudocount, error, spread = numbers
     table, features = np.empty(2 + count * stride), np.empty(2 + 2 * size)
-    sums, scores = np.empty((blocks, 3 + count * scored)), np.empty((count, scored))
+    sums, scores = np.empty((1, 3 + count * scored)), np.empty((count, scored))
     vectors, hessian, axes = np.empty((ROWS, size)), np.empty((size, size)), np.empty((size, size))
     return Problem(
         kernels, x, s, fixed, limits, roles, pseudocount, error, spread,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from priorjit.simd.entry_points import MATRIX, POINT, ROWS, VECTOR
 
 _PLACES = np.linspace(0, 1, 21)  # the quantiles of the data at which a location is tried
 _ZERO = np.zeros(1)
-_MOST_COMPILED = 10**6  # rows times components and parameters; a longer search must heed an interrupt
+_searches = itertools.count()
+_PLAIN_SEARCHES = 2  # so that a one-off fit does not wait seconds for the compiler
 _SIGNATURE = (
-    *(types.UniTuple(types.intp, 7), types.UniTuple(types.intp, 4)),
+    *(types.UniTuple(types.intp, 7), types.UniTuple(types.intp, 3)),
     *(POINT, POINT, POINT, ROWS, types.intp[::1], *[types.float64] * 3),
     *(VECTOR, POINT, types.float64, MATRIX),
 )
@@ -73,7 +75,7 @@ class Likelihood:
 
         kernels = list(_kernels(self._family))
         kernels[4] = gradient
-        return newton.new_problem(kernels, self._arrays, self._numbers, (1, *self._sizes))
+        return newton.new_problem(kernels, self._arrays, self._numbers, self._sizes)
 
     def at(self, wmod: np.ndarray) -> tuple[float, np.ndarray]:
         """The value, which is -inf where the formulas overflow, and the gradient."""
@@ -107,8 +109,12 @@ class Likelihood:
         w, rows = self._prior._w.copy(), len(self._x)
         places = np.quantile(self._x, _PLACES) if self._prior._has_location() else _ZERO
         peaks = np.zeros((newton.MOST_PEAKS, len(w) + 1))
-        if self._family.functions.HAS_QUADRATURE or rows * self._sizes[0] * len(w) > _MOST_COMPILED:
+        # A rough search is a small part of some longer work.
+        is_small = (
+            rows <= BLOCK and len(w) <= newton.MOST_COMPILED and not self._family.functions.HAS_QUADRATURE
+        )
+        if not is_small or gap >= newton.ROUGH or next(_searches) < _PLAIN_SEARCHES:
             with np.errstate(all="ignore"):
                 return w, newton.search_peaks(self._problem, w, places, gap, peaks), peaks
-        given = _addresses(self._family), (-(-rows // BLOCK), *self._sizes), *self._arrays, *self._numbers
+        given = _addresses(self._family), self._sizes, *self._arrays, *self._numbers
         return w, _compiled_search()(*given, w, places, gap, peaks), peaks
