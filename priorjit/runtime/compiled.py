@@ -20,7 +20,8 @@ from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.runtime.binding import Binder, Binding
 from priorjit.runtime.calls import Caller
-from priorjit.runtime.constraints import Constraints, Mass
+from priorjit.runtime.constraints import Constraints
+from priorjit.runtime.counting import Mass
 from priorjit.runtime.cumulating import CumulatingCaller, cumulated_laws
 from priorjit.runtime.program import Executable, Program
 

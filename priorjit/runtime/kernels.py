@@ -22,20 +22,20 @@ from priorjit.runtime.wrappers import (
     call_pullback,
 )
 from priorjit.simd.addresses import address_of
-from priorjit.simd.kernel_type import Form, Kernel
+from priorjit.simd.kernel_type import CallForm, Kernel
 
 if TYPE_CHECKING:
     from priorjit.prior import Prior
 
 Wrapper = Callable[..., Any]
-_ALWAYS_ALLOWED = Form(call_allowed, (1, 1), types.intp), 0
+_ALWAYS_ALLOWED = CallForm(call_allowed, (1, 1), types.intp), 0
 
 
-def _code(owner: Executable | Program, entry: str, wrapper: Wrapper) -> tuple[Form, int]:
+def _code(owner: Executable | Program, entry: str, wrapper: Wrapper) -> tuple[CallForm, int]:
     code = getattr(owner, entry)
     (signature,) = code.nopython_signatures
     arrays = signature.args[1:]
-    form = Form(wrapper, tuple(array.ndim for array in arrays), signature.return_type, arrays[-1].mutable)
+    form = CallForm(wrapper, tuple(array.ndim for array in arrays), signature.return_type, arrays[-1].mutable)
     return form, address_of(code)
 
 
@@ -69,7 +69,7 @@ class _Operations:
     def __init__(self, prior: Prior) -> None:
         self._prior = prior
 
-    def _bind(self, form: Form, job: str | None) -> tuple[Form, np.ndarray]:
+    def _bind(self, form: CallForm, job: str | None) -> tuple[CallForm, np.ndarray]:
         return form, self._prior.compiled.program(job).table if job else np.empty(0)
 
     transform = _kernel("transform", "point", call_mapping)
@@ -97,7 +97,7 @@ class KernelsWithHyper(_Operations):
     grad_hyper = _kernel("grad_hyper", "point", call_gradient)
     grad_hyper_batch = _kernel("grad_hyper", "batch", call_mapping)
 
-    def _bind(self, form: Form, job: str | None) -> tuple[Form, np.ndarray]:
+    def _bind(self, form: CallForm, job: str | None) -> tuple[CallForm, np.ndarray]:
         compiled = self._prior.compiled
         if job and JOBS[job].has_density:
             compiled.refuse_moving_mass(None, "a kernel cannot follow it")

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtr
 
 from priorjit.language.errors import PriorError
 from priorjit.runtime.calls import Caller
-from priorjit.runtime.compiled import Compiled
-from priorjit.runtime.constraints import Mass, log_weights
+from priorjit.runtime.counting import Mass, log_weights
 from priorjit.smc.charts import Axes
 from priorjit.smc.checks import problems, until_trusted
 from priorjit.smc.draws import Draws
 from priorjit.smc.paths import LEAST_MASS, confine, multiply
 from priorjit.smc.populations import Lost, Populations
+
+if TYPE_CHECKING:
+    from priorjit.runtime.compiled import Compiled
 
 MOST_DIMENSIONS = 300
 FAR = 8  # a normal score beyond which a formula may overflow without being at fault

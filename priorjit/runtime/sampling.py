@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from priorjit.runtime.compiled import Compiled
-from priorjit.runtime.constraints import log_weights
+from priorjit.runtime.counting import log_weights
 
 VALUES_AT_ONCE = 2**18
 _PATIENCE = 10_000  # points for each one that is kept, before the constraints are surveyed

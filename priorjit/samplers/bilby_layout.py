@@ -11,7 +11,7 @@ from bilby.core import prior as theirs
 
 from priorjit.prior import Prior
 from priorjit.samplers.bilby_columns import Column
-from priorjit.samplers.bilby_parts import Part, part
+from priorjit.samplers.bilby_parts import PriorPart, part
 from priorjit.samplers.structure import dependencies
 
 
@@ -24,7 +24,7 @@ def _is_fixed(entry: Any) -> bool:
     return isinstance(entry, theirs.DeltaFunction) and not _conditions(entry)
 
 
-class Layout:
+class EntryLayout:
     """What a dict's entries amount to. It holds for as long as the keys and the entries are the same."""
 
     def __init__(self, entries: dict[str, Any]) -> None:
@@ -47,7 +47,7 @@ class Layout:
                     self.constants[key] = used[name]
             for name in (entries.keys() & prior.names) - set(prior.free) - self.constraints.keys():
                 raise ValueError(f"`{name}` is derived from other columns, so it can only take a Constraint.")
-        self._splits: dict[tuple[str, ...], tuple[list[tuple[Part, list[str]]], list[str]]] = {}
+        self._splits: dict[tuple[str, ...], tuple[list[tuple[PriorPart, list[str]]], list[str]]] = {}
 
     def check_constants(self) -> None:
         for name, value in self.constants.items():
@@ -75,7 +75,7 @@ class Layout:
                         "narrow but not widen. Keep it within those limits, or change the declaration."
                     )
 
-    def split(self, keys: tuple[str, ...]) -> tuple[list[tuple[Part, list[str]]], list[str]]:
+    def split(self, keys: tuple[str, ...]) -> tuple[list[tuple[PriorPart, list[str]]], list[str]]:
         """Our parts, each with its keys, and the other keys, each after those that it reads."""
         if keys not in self._splits:
             others, parts = {key: _conditions(self.entries[key]) for key in keys}, []

@@ -14,7 +14,7 @@ from priorjit.prior import Prior
 from priorjit.runtime import sampling
 from priorjit.runtime.calls import Caller
 from priorjit.samplers.functions import UNDEFINED, completer, finite, positions, transformer
-from priorjit.samplers.structure import Evaluator, dependencies, part_of
+from priorjit.samplers.structure import ModelValues, dependencies, part_of
 
 _UNIT = Uniform(0, 1)  # it draws from bilby's generator, or from one that bilby passes along
 _CDF_STEPS = 2**17
@@ -34,7 +34,7 @@ def _run(caller: Caller, values: Sequence[Any]) -> Any:
     return result.reshape(result.shape[:-1] + given.shape[1:])
 
 
-class Part:
+class PriorPart:
     """Free columns that depend on no others, as a prior of their own."""
 
     def __init__(self, prior: Prior, names: frozenset[str], constrained: bool) -> None:
@@ -140,7 +140,7 @@ class Derived:
         inputs, self._free = dependencies(prior).inputs, prior.free
         candidates = set(prior.names).difference(prior.free)
         self._names = [name for name in prior.names if name in candidates and inputs(name) <= given]
-        self._evaluate = Evaluator.of_columns(prior, self._names)
+        self._evaluate = ModelValues.of_columns(prior, self._names)
 
     def __call__(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if not self._names:
@@ -152,5 +152,5 @@ class Derived:
 
 
 derived = functools.lru_cache(64)(Derived)
-part = functools.lru_cache(1024)(Part)
+part = functools.lru_cache(1024)(PriorPart)
 marginal = functools.lru_cache(1024)(Marginal)

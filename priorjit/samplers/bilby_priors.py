@@ -19,7 +19,7 @@ from bilby.gw.prior import BBHPriorDict, BNSPriorDict, CBCPriorDict
 from priorjit.prior import Prior
 from priorjit.samplers import bilby_hooks
 from priorjit.samplers.bilby_columns import Column, decoded, encoded, torn_apart
-from priorjit.samplers.bilby_layout import Layout
+from priorjit.samplers.bilby_layout import EntryLayout
 from priorjit.samplers.bilby_parts import derived
 from priorjit.samplers.structure import by_column, dependencies
 
@@ -36,7 +36,7 @@ def _columns(priors: Mapping[str, Any]) -> dict[str, Column]:
 class JointPriorDict(CBCPriorDict):
     """It is a `CBCPriorDict` because bilby's gravitational-wave likelihoods and proposals ask for one."""
 
-    _known: Layout | None = None
+    _known: EntryLayout | None = None
     _origins: tuple[Prior, ...] = ()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -69,7 +69,7 @@ class JointPriorDict(CBCPriorDict):
         other._origins = self._origins
         return other
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> EntryLayout:
         """Entries change by too many routes to watch, so every use looks for edits."""
         layout = self._known
         if not (
@@ -78,7 +78,7 @@ class JointPriorDict(CBCPriorDict):
             and all(map(operator.is_, layout.entries.values(), self.values()))
         ):
             self.convert_floats_to_delta_functions()
-            layout = Layout(dict(self))
+            layout = EntryLayout(dict(self))
             layout.check_constrained_columns(self._origins)
             self._known = layout
             self._cached_normalizations: dict[Any, float] = {}
@@ -164,7 +164,7 @@ class JointPriorDict(CBCPriorDict):
                     allowed = allowed & own.allowed([sample[key] for key in own_keys])
         return allowed
 
-    def _meets_constraint_entries(self, layout: Layout, sample: Mapping[str, Any]) -> Any:
+    def _meets_constraint_entries(self, layout: EntryLayout, sample: Mapping[str, Any]) -> Any:
         with np.errstate(all="ignore"):  # as at a point outside the prior
             converted = self.conversion_function(self.with_derived(dict(sample)))
         allowed = np.True_
@@ -243,7 +243,7 @@ def _refuse_what_would_be_lost(priors: theirs.PriorDict) -> None:
     for key, column in columns.items():
         if column.is_tied():
             raise torn_apart(key)
-    layout = Layout({key: e for key, e in priors.items() if key in columns or not isinstance(e, Column)})
+    layout = EntryLayout({key: e for key, e in priors.items() if key in columns or not isinstance(e, Column)})
     layout.check_constants()
     for prior in layout.columns:
         if derived_keys := layout.constraints.keys() & prior.names:

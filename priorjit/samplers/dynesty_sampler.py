@@ -13,7 +13,7 @@ import numpy as np
 from dynesty import DynamicNestedSampler
 
 from priorjit.prior import Prior
-from priorjit.runtime.constraints import log_weights
+from priorjit.runtime.counting import log_weights
 from priorjit.runtime.sampling import VALUES_AT_ONCE
 from priorjit.samplers.functions import UNDEFINED, cube_mass, transformer
 

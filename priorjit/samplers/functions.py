@@ -15,7 +15,7 @@ from priorjit.language.errors import PriorError
 from priorjit.prior import Prior
 from priorjit.runtime.calls import Caller
 from priorjit.runtime.compiled import Compiled
-from priorjit.runtime.constraints import LEAST_COUNTED, Mass, log_weights
+from priorjit.runtime.counting import LEAST_COUNTED, Mass, log_weights
 
 # Samplers store forbidden points, and one NaN would spoil every weighted mean. This stands for a value
 # that is undefined there: it reads as 0, and still tells the likelihood that the point is forbidden.

@@ -20,7 +20,7 @@ from priorjit.samplers.jitted import argument_counts, extra_arguments
 from priorjit.samplers.starts import typical_points
 from priorjit.simd.addresses import address_of
 from priorjit.simd.borrowing import borrower, guarded, lend, size_of
-from priorjit.simd.kernel_type import Form, Kernel, run
+from priorjit.simd.kernel_type import CallForm, Kernel, run
 from priorjit.simd.memory import advanced, pointer, release, scratch
 
 _POINTER, _VECTOR = types.CPointer(types.float64), types.float64[::1]
@@ -143,7 +143,7 @@ class Density(Kernel):
             extra_arguments(data),
         )
         self._code = _compiled(function, typeof(self._state))
-        form = Form(call_mapping, (1, 1), types.float64, raises=True)
+        form = CallForm(call_mapping, (1, 1), types.float64, raises=True)
         recipe = Density, (prior, function, data, centred, normalised)
         super().__init__(form, address_of(self._code), _table_of(self._state), recipe)
 

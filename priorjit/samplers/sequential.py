@@ -13,7 +13,7 @@ from numba import njit, typeof, types
 from numba.core.errors import TypingError
 
 from priorjit.prior import Prior
-from priorjit.runtime.constraints import log_weights
+from priorjit.runtime.counting import log_weights
 from priorjit.runtime.progress import progress_bar
 from priorjit.runtime.restricted import FAR, MOST_DIMENSIONS, axes_of, lead_to_prior, rows_at
 from priorjit.runtime.sampling import VALUES_AT_ONCE
@@ -31,7 +31,7 @@ _PARTICLES, _PARTICLES_A_DIMENSION, _LEAST_PARTICLES = 4096, 128, 512
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
+class SmcResult:
     """The result of `smc`. Do not trust it if it has `problems`."""
 
     logz: float
@@ -55,7 +55,7 @@ class Run:
     def __repr__(self) -> str:
         verdict = "".join(f"; FAILED: {problem}" for problem in self.problems)
         counts = f"{len(self.samples):,} samples, {self.calls:,} calls"
-        return f"<Run: logz = {self.logz:.3f} ± {self.logz_error:.3f}, {counts}{verdict}>"
+        return f"<SmcResult: logz = {self.logz:.3f} ± {self.logz_error:.3f}, {counts}{verdict}>"
 
 
 @njit(nogil=True)
@@ -64,7 +64,7 @@ def _each_row(loglike: Any, rows: Any, width: int, extra: Any, base: Any, out: A
         out[k] = guarded(loglike, (rows[k, :width],) + extra) if base[k] > -np.inf else -np.inf
 
 
-class _Posterior:
+class _Scorer:
     """The prior's kernel and then the likelihood, on points of the standard-normal space."""
 
     def __init__(self, prior: Prior, loglike: Any, data: Any, workers: Workers) -> None:
@@ -135,7 +135,7 @@ def smc(
     max_error: float = 0.25,
     rng: Any = None,
     progress: bool | None = None,
-) -> Run:
+) -> SmcResult:
     """The evidence and samples of the posterior, for a jitted `loglike(x)` or `loglike(x, data)`.
 
     It runs again with more than `particles` if its checks fail, or if the error of `logz` exceeds
@@ -146,7 +146,7 @@ def smc(
     if not max_error > 0:
         raise ValueError(f"`max_error` must be positive, but it is {max_error!r}.")
     with contextlib.closing(Workers()) as workers, progress_bar("smc", progress, "calls") as bar:
-        posterior = _Posterior(prior, loglike, data, workers)
+        posterior = _Scorer(prior, loglike, data, workers)
         axes = axes_of(prior.compiled, list(range(prior.ndim)))
 
         def report(target: Target) -> None:
@@ -182,4 +182,4 @@ def smc(
     if found:
         warnings.warn(f"smc cannot vouch for its result: {'; '.join(found)}.", RuntimeWarning, stacklevel=2)
     samples = np.ascontiguousarray(posterior.columns(populations.chart.to_normal(points).T))
-    return Run(mass.log, mass.error, samples, prior.names, scores, posterior.calls, tuple(found))
+    return SmcResult(mass.log, mass.error, samples, prior.names, scores, posterior.calls, tuple(found))

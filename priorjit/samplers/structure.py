@@ -117,7 +117,7 @@ def _single(column: Column, value: Value) -> Column:
     return Column(column.title, value, column.statement)
 
 
-class Evaluator:
+class ModelValues:
     """Values of the model, from rows of the free columns. A row in which one is undefined is NaN."""
 
     def __init__(self, prior: Prior, outputs: Sequence[Column]) -> None:
@@ -127,7 +127,7 @@ class Evaluator:
         )
 
     @classmethod
-    def of_columns(cls, prior: Prior, names: Sequence[str]) -> Evaluator:
+    def of_columns(cls, prior: Prior, names: Sequence[str]) -> ModelValues:
         positions = {name: position for position, name in enumerate(prior.names)}
         places = prior.compiled.model.row.all_at(positions[name] for name in names)
         return cls(prior, [_single(column, take(column.node, element)) for column, element in places])
@@ -157,7 +157,7 @@ class Supports:
         self._fixed = np.array([np.nan if isinstance(end, Node) else end for end in ends])
         self._moving = np.flatnonzero(np.isnan(self._fixed))
         self.moves = len(self._moving) > 0
-        self._evaluate = Evaluator(prior, [_single(places[k // 2][0], ends[k]) for k in self._moving])
+        self._evaluate = ModelValues(prior, [_single(places[k // 2][0], ends[k]) for k in self._moving])
 
     def __reduce__(self) -> tuple[type, tuple[Prior, Sequence[int]]]:
         return Supports, self._arguments

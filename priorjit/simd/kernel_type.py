@@ -22,7 +22,7 @@ from priorjit.simd.tracing import INTEGER
 _embedded: list[Kernel] = []  # Numba never unloads the code that points to them
 
 
-class Form(NamedTuple):
+class CallForm(NamedTuple):
     """How a kernel is called. Users' caches hold it, so `wrapper` must keep its module and its name."""
 
     wrapper: Callable[..., Any]  # takes the kernel and a user's arguments, and calls `run`
@@ -34,7 +34,7 @@ class Form(NamedTuple):
 
 
 class KernelType(types.Callable):
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: CallForm) -> None:
         self.form = form
         # With the version, a user's cache never holds the wrapper of another release.
         parts = ", ".join(str(getattr(part, "__name__", part)) for part in form)
@@ -72,7 +72,7 @@ def _jitted(wrapper: Callable[..., Any]) -> Any:
 class Kernel:
     """Machine code with its table of numbers. Call it from Python or from `@njit` code."""
 
-    def __init__(self, form: Form, address: int, table: np.ndarray, recipe: tuple[Any, ...]) -> None:
+    def __init__(self, form: CallForm, address: int, table: np.ndarray, recipe: tuple[Any, ...]) -> None:
         self._numba_type_, self._table, self._recipe = KernelType(form), table, recipe
         self._fields = np.array([address, table.ctypes.data, len(table)], np.intp)
         self._fields_at, self._call = self._fields.ctypes.data, _jitted(form.wrapper)

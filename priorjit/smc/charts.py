@@ -44,10 +44,11 @@ class Chart(NamedTuple):
 
     def log_prior(self, points: np.ndarray) -> np.ndarray:
         """The standard normal's density in this chart, up to a constant."""
+        squares = np.einsum("dn,dn->n", points, points)
         if not len(self.cube):
-            return -0.5 * np.einsum("dn,dn->n", points, points)
-        normal = np.delete(points, self.cube, axis=0)
-        return np.where(self.holds(points), -0.5 * np.einsum("dn,dn->n", normal, normal), -np.inf)
+            return -0.5 * squares
+        cube = points[self.cube]
+        return np.where(self.holds(points), -0.5 * (squares - np.einsum("dn,dn->n", cube, cube)), -np.inf)
 
     def log_constant(self, ndim: int) -> float:
         """What `log_prior` lacks."""
