@@ -22,6 +22,7 @@ MODULES = [
         "bilby_files",
     ],
     *["command_line", "shrinkage", "summaries", "joint", "declarations", "start_up", "machines"],
+    "evidences",
 ]
 
 

@@ -52,4 +52,4 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     from priorjit.model.expressions import PYTHON_NAMES
 
-    return sorted([*_HOME_OF, *PYTHON_NAMES, "PriorError", "samplers"])
+    return sorted({*_HOME_OF, *PYTHON_NAMES, "PriorError", "samplers"})

@@ -148,10 +148,11 @@ def _notes(marginals: Marginals, rows: list[Row]) -> list[str]:
     ]:
         notes.append(f"Constants: {', '.join(fixed[:20])}{', ...' * (len(fixed) > 20)}.")
     if prior.constrained:
-        notes.append(
-            f"The constraints allow a mass of {math.exp(prior.log_mass):.4g}: "
-            f"log_mass = {prior.log_mass:.4f} ± {prior.log_mass_error:.1g}."
-        )
+        if prior.compiled.model.factors:
+            what = "The factors and any constraints are normalised by"
+        else:
+            what = f"The constraints allow a mass of {math.exp(prior.log_mass):.4g}:"
+        notes.append(f"{what} log_mass = {prior.log_mass:.4f} ± {prior.log_mass_error:.1g}.")
     notes += _fit_notes(prior)
     if estimated := [k for k in marginals.columns if k not in marginals.curves]:
         notes.append(f"~ is from {marginals.rows:,} samples. Such a column may not fill the support shown.")

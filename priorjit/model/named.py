@@ -94,7 +94,7 @@ class Named:
             by_turn = np.empty((len(indices), len(items)))
             for column, item in zip(by_turn.T, items, strict=True):
                 column[:] = witness_of(item)
-            for index, numbers in zip(indices.tolist(), by_turn.reshape(-1, *shape_of(value)), strict=True):
+            for index, numbers in zip(indices.tolist(), by_turn.reshape(len(indices), *shape_of(value)), strict=True):
                 self._add(run.statement, name, index, numbers if numbers.ndim else float(numbers))
             return
         for position, item, is_node in zip(np.ndindex(shape_of(value)), items, varies, strict=True):

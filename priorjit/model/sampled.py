@@ -19,7 +19,7 @@ from priorjit.tables import layout
 
 OPTIONS = ("weights", "column", "bins", "low", "high")  # of Empirical, after its samples
 KEYWORDS = ("log_weights", "burn", "periodic")
-TAKE_TEXT = ("samples", "x", "column", "weights", "log_weights", "periodic")
+TAKE_TEXT = ("samples", "x", "column", "weights", "log_weights", "periodic", "parts")
 _MOST_TURNS = 2  # off a periodic column's circle, as a sum of three angles may be
 
 

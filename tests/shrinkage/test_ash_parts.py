@@ -7,6 +7,7 @@ import pytest
 from integration import by_integration
 from scipy import stats
 
+import priorjit as pj
 from priorjit.shrinkage import (
     Ash,
     GridWarning,
@@ -129,3 +130,8 @@ def test_regression_and_trends_take_uniform_parts():
 def test_bad_input_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_uniform_parts_are_a_distribution():
+    prior = pj.compile({"b": Ash([0, 2], [0.5, 0.5], parts="positive", mode=1)})
+    assert prior.transform(np.array([[0.25], [0.75]]))[:, 0] == pytest.approx([1, 2])

@@ -129,6 +129,15 @@ def test_regression_and_trends_fit_a_declared_prior():
     assert list(trend.knots) == [60, 120] and trend.prior.hyper["null"] > 0.95
 
 
+def test_ash_in_text_is_the_class():
+    (x, s), options = estimates(), {"parts": "half-uniform", "mode": 0.5}
+    text = f'w = Hyper({[0.2] * 5}, low=0, total=1)\nb = Ash([0, 3, 20], w, parts="half-uniform", mode=0.5)'
+    written, built_in = (
+        pj.fit_normal_means(x, s, g) for g in (pj.compile(text), pj.Ash([0, 3, 20], **options))
+    )
+    assert written.prior.hyper["w"] == pytest.approx(built_in.prior.w, abs=1e-7)
+
+
 def test_the_built_in_priors_in_text_have_their_densities():
     b, ash = np.array([[-1.5], [0.3]]), pj.compile("b = Ash([0, 1, 3], sparsity=0.8)")
     assert np.exp(ash.logpdf(b)) == pytest.approx(stats.norm.pdf(b, 0, [1, 3]) @ [0.1, 0.1])
@@ -148,6 +157,7 @@ def test_the_built_in_priors_in_text_have_their_densities():
         ("w = Hyper([0.5, 0.5], total=1)\nb = N(w[0], 1)", "`w`, which has a `total`, to have a `low`"),
         ("c = Hyper(1)\nb = FromPdf(v -> where(v < c, 1, 2), 0, 3)", "a Hyper moves a `where`"),
         ("b = Ash([0, 1], [0.5, 0.6])", "`wk` of Ash must sum to 1"),
+        ('b = Ash([0, 1], parts="flat")', "`parts` of Ash must be one of"),
     ],
 )
 def test_what_a_fit_cannot_take_is_named(text, message):

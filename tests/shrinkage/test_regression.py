@@ -11,7 +11,8 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.datasets import load_diabetes
 from sklearn.utils.estimator_checks import check_estimator
 
-from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_regression, posterior, progress
+from priorjit.runtime import progress
+from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_regression, posterior
 from priorjit.shrinkage import regression_objective as objective
 from priorjit.sklearn import ShrinkageRegressor
 

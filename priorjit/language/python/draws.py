@@ -111,10 +111,11 @@ def is_foreign(value: Any) -> bool:
 def _foreign_draw(distribution: Any) -> Draw:
     if hasattr(distribution, "normal_components"):
         try:
-            weights, sds = distribution.normal_components()
+            parts = distribution.mixture_parts()
         except ValueError as error:
             raise PriorError(f"this distribution cannot be compiled: {error}") from None
-        return Draw("Mixture", [Draw("Normal", 0, sd) if sd else 0 for sd in sds], weights)
+        laws = [Draw(family, *arguments) if family else arguments[0] for _, family, arguments in parts]
+        return Draw("Mixture", laws, np.array([weight for weight, _, _ in parts]))
     if type(distribution).__name__ in _SCIPY_VECTORS:
         return Draw(*_SCIPY_VECTORS[type(distribution).__name__](distribution))
     return ScipyDraw(distribution)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from priorjit.runtime.progress import progress_bar
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning
 from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.normal_means.grids import warn_if_narrow, with_grid
 from priorjit.shrinkage.priors import Ash, checked_prior
-from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.regression import designs, sampling, starts
 from priorjit.shrinkage.regression.ascent import Climber, default_grid
 from priorjit.shrinkage.regression.covariates import Covariates, read_covariates

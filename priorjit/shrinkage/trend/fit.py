@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+<<<<<<< ours
 from priorjit.runtime.mixtures import NotFiniteError
+=======
+from priorjit.runtime.progress import progress_bar
+>>>>>>> theirs
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning
 from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.normal_means.grids import warn_if_narrow
 from priorjit.shrinkage.priors import Ash, checked_prior
-from priorjit.shrinkage.progress import progress_bar
 from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
 from priorjit.shrinkage.storage import Stored
 from priorjit.shrinkage.trend.basis import TrendBasis
