@@ -9,11 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-<<<<<<< ours
 from priorjit.runtime.mixtures import NotFiniteError
-=======
 from priorjit.runtime.progress import progress_bar
->>>>>>> theirs
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import ConvergenceWarning
