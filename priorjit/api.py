@@ -72,8 +72,8 @@ def _checked(functions: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(functions, Mapping | None):
         raise PriorError("`functions` must be a dict by name.", hint='write, say, {"radius": radius}.')
     for name, given in (functions or {}).items():
-        if name in CALLABLE:
-            raise PriorError(f"`{name}` is a distribution, so no function can have that name.")
+        if name in (*CALLABLE, "logpdf"):  # `factor x ~ dist` calls the last
+            raise PriorError(f"`{name}` is built in, so no function can have that name.")
         if not callable(as_pair(given)[0]):
             raise PriorError(f"`{name}` in `functions` is no function.", hint="pass numbers in data=.")
     return dict(functions or {})

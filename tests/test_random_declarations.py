@@ -231,7 +231,9 @@ def hyper_gradient_matches_differences(trial):
     free, (knob,) = trial.x[:, trial.free], trial.prior.hyper.values()
     claimed = trial.prior.grad_hyper(free)
     wrong, slopes = disagreements(
-        lambda knobs: trial.prior.logpdf(free, hyper={"knob": knobs[:, 0]})[:, None],
+        lambda knobs: trial.prior.logpdf(np.tile(free, (len(knobs) // ROWS, 1)), hyper={"knob": knobs[:, 0]})[
+            :, None
+        ],
         np.full((ROWS, 1), knob),
         np.full((ROWS, 1), 0.1),
         claimed[:, None],

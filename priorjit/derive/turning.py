@@ -69,6 +69,12 @@ def _is_bump(term: Expr, v: Expr) -> bool:
     return len(factors) > 1 and is_steep
 
 
+def _is_raised_exponential(term: Expr) -> bool:
+    """Such as 1 + exp(y), which is never 0, and turns only where y does."""
+    number, rest = term.as_coeff_Add()
+    return bool(number > 0) and isinstance(rest, sp.exp)
+
+
 def _log_slope(product: Expr, v: Expr) -> Expr:
     powers = (factor.as_base_exp() for factor in sp.Mul.make_args(product) if factor.has(v))
     return sp.Add(*(derivative(n * (1 if base == sp.E else fn.log_abs(base)), v) for base, n in powers))
@@ -91,6 +97,8 @@ def turning_points(body: Expr, v: Expr, limits: Expr) -> list[Expr]:
         elif isinstance(term, _WAVES) and sharpened:
             signs.append(sp.sin(2 * term.args[0]))
         if not term.has(v) or not (term.is_Add or isinstance(term, sp.log) or term in conditions):
+            continue
+        if _is_raised_exponential(term):
             continue
         signs += [_log_slope(part, v) for part in sp.Add.make_args(term) if _is_bump(part, v) and term.is_Add]
         if (roots := _roots(term, v)) is not None:

@@ -170,7 +170,7 @@ def _definitions(statements: Sequence[Tree]) -> dict[str, Tree]:
     functions: dict[str, Tree] = {}
     for function in (statement for statement in statements if statement.kind == "own_function"):
         name = function.value
-        if name in CALLED or name in FAMILIES or name in ALIASES:
+        if name in (*CALLED, *FAMILIES, *ALIASES, "logpdf"):  # `factor x ~ dist` calls the last
             hint = "to draw a function of x, undo it on the right, as in x = exp(N(0, 1))."
             raise PriorError(f"`{name}` is built in, and cannot be defined.", function.span, hint)
         if name in functions:

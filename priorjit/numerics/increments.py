@@ -36,7 +36,7 @@ from priorjit.simd.records import RECORD, gather_record
 _COARSE, _FINE = 6, 10
 _AGREED = 1e-8  # the finer rule is then good to about this to the power 10 / 6
 _UNSETTLED = 1e-7
-_LONGEST = 100.0  # step that is carried, over the spread
+_LONGEST = 100.0  # step that is carried, over the spread and over its distance from a mark
 _MARGIN = 0.25  # of a stretch's length, that must be clear on each side of it too
 _MOST_CANCELLED, _FAR_SHORT = 3.0, -7.0  # logs of a tail over its target
 
@@ -121,6 +121,14 @@ def _carried_tail(given: Real, x: Real, memory: Real) -> tuple[Real, Real, Real]
     (functions, limits, side, target, offset), (last, log_last, log_largest) = given, memory
     is_carried = (log_last > target + _FAR_SHORT) & (log_largest < target + _MOST_CANCELLED)
     is_carried = is_carried & (abs(x - last) < _LONGEST * limits[2])
+    # A pole just beyond an end of the stretch would slow the rule, where one on its end does not.
+    a, b, margin = minimum(last, x), maximum(last, x), abs(x - last) / _LONGEST
+    is_carried = is_carried & (a - margin > limits[0]) & (b + margin < limits[1])
+    is_carried = (
+        is_carried
+        & (evaluate(functions[1], a - margin)[0] >= a)
+        & (evaluate(functions[1], b)[0] > b + margin)
+    )
     start = where(is_carried, last, where(side < 0.0, limits[0], limits[1]))
     log_unit = where(is_carried, log_last - offset, inf)
     log_mass = increment(functions, limits, minimum(start, x), maximum(start, x), log_unit)[0] + offset

@@ -27,6 +27,8 @@ FARTHEST = 1e150  # a square still fits; beyond it a density is taken as a power
 _NEAREST = 1e-300
 _REACH = 12.0  # enough for a singularity x^(a - 1) down to a = 3e-4
 _NEGLIGIBLE, _SETTLED, _FINEST_LEVEL = -42.0, 1e-7, 10
+# Halving the step squares the error, but not in a piece that takes this many levels.
+_SLOW_FROM, _SLOWLY_SETTLED = 4, 1e-9
 _LAST_EXPONENT, _HEADROOM = 700.0, 5.0
 _MOST_PIECES = 300  # an oscillating density has turning points without end
 _NODES, _WEIGHTS = (tuple(map(float, part)) for part in np.polynomial.legendre.leggauss(6))
@@ -169,7 +171,7 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
                 reach = (reach[0], needed + step) if half else (needed + step, reach[1])
         result = top + log(sum_of_nodes(sums[0], low) * step)
         error = maximum(abs(result - settled_at) - powers[0][2] - powers[1][2], 0.0)
-        if level > 1 and not any_lane(error > _SETTLED):
+        if level > 1 and not any_lane(error > (_SETTLED if level < _SLOW_FROM else _SLOWLY_SETTLED)):
             break
         settled_at, step = result, 0.5 * step
     mean = _mean((sum_of_nodes(sums[0], low), sum_of_nodes(sums[1], low), sum_of_nodes(sums[2], low)))

@@ -135,10 +135,10 @@ def test_the_centre_of_the_cube_is_not_in_a_gap():
 
 
 def test_a_tail_that_is_carried_from_step_to_step():
-    prior = pj.compile("a = U(-0.9, 30)\nx = FromPdf(v -> v^a * exp(-v), 0, inf)")
+    prior = pj.compile("a = -1 + LogUniform(0.02, 30)\nx = FromPdf(v -> v^a * exp(-v), 0, inf)")
     u = np.random.default_rng(0).random((400, 2))
     u[:40, 1], u[40:80, 1] = np.geomspace(1e-9, 0.1, 40), 1 - np.geomspace(1e-9, 0.1, 40)
     a, x = prior.transform(u).T
     expected = np.where(u[:, 1] < 0.5, stats.gamma.ppf(u[:, 1], a + 1), stats.gamma.isf(1 - u[:, 1], a + 1))
-    assert x == pytest.approx(expected, rel=1e-9, abs=0)
-    assert [prior.transform(row)[1] for row in u] == pytest.approx(expected, rel=1e-9, abs=0)
+    assert x == pytest.approx(expected, rel=1e-9, abs=1e-290)
+    assert [prior.transform(row)[1] for row in u] == pytest.approx(expected, rel=1e-9, abs=1e-290)

@@ -63,7 +63,7 @@ def test_mistakes():
         ({"f": radius}, "cannot be called with 1 number"),
         ({"f": (numba.njit(lambda x: x), numba.njit(lambda x: (x, x)))}, "one slope for each"),
         ({"f": 3}, "no function"),
-        ({"Normal": radius}, "is a distribution"),
+        ({"Normal": radius}, "is built in"),
     ]:
         with pytest.raises(pj.PriorError, match=message):
             pj.compile("x = f(N(0, 1))", functions=functions)

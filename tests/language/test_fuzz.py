@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import priorjit as pj
-from priorjit.functions.catalogue import CALLED
-from priorjit.model.distributions import DISTRIBUTIONS
+from priorjit.model.expressions import PYTHON_NAMES
 
 SCALE, SEED = int(os.environ.get("PRIORJIT_TEST_DRAWS", 4)), int(os.environ.get("PRIORJIT_TEST_SEED", 0))
 VALID = [
@@ -26,12 +25,13 @@ VALID = [
     "s = U(1, 2)\nr = LKJ(2, s)\nz = MultivariateNormal([0, 0], sd=[s, 1], corr=r)\no = Ordered(N(0, s), 2)",
     "s = U(1, 2)\nk = FromPdf(v -> 1 / (v + s), low=0, high=9, points=[1])\ne = Empirical(data, bins=2)",
     "t = Tabulated([0, 1], [1, 2])\np[i, j] = where(i > j, t, U(0, 6)) for i in range(2) for j in range(2)",
+    "f(a, b=2) = a * b\ns = U(0, 1)\nr = N(0, 1, size=3)\ny = f(r[1:] @ data[:2])\nfactor y ~ N(s, 1)",
+    "h = Hyper(1, low=0)\ns = FromQuantiles([0, 1], [0, h])\ny = quantile(N(interp(s, data, data), h), s)",
 ]
 WORDS = [
-    *DISTRIBUTIONS,
-    *CALLED,
-    *"()[]{},=~+-*/^%<",
-    *["->", "//", "==", "and", "or", "not", "for", "in", "require"],
+    *PYTHON_NAMES,
+    *"()[]{},=~+-*/^%<@:",
+    *["->", "//", "==", "and", "or", "not", "for", "in", "require", "factor", "len", "pow"],
 ]  # noqa: SIM905
 WORDS += [
     "0",

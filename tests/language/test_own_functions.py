@@ -47,6 +47,7 @@ def test_draws_and_formulas():
         ("f(x) = x\nf(x) = 2", "defined twice"),
         ("log(x) = N(0, 1)", r"(?s)built in.*x = exp\(N"),
         ("y(i) = N(0, 1)", r"(?s)nothing calls it.*y\[i\]"),
+        ("logpdf(d, x) = x", "built in"),
         ("y(0) = 1", "must be a name"),
         ("f(x, x) = 1", "two parameters"),
         ("f(x) = x\ny = f(1, 2)", "too many"),
