@@ -59,6 +59,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         return sorted({places[column] for column in wanted})
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the prior and the coefficients, and return the estimator."""
         start = getattr(self, "result_", None) if self.warm_start else None
         X, y = validate_data(
             self, X, y, reset=start is None, y_numeric=True, ensure_min_samples=2, **_ACCEPTED
@@ -94,6 +95,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         return self._for_shrunk_columns("pip")
 
     def predict(self, X: Any) -> np.ndarray:
+        """The intercept plus `X` times the coefficients' posterior means."""
         check_is_fitted(self)
         return self.intercept_ + product(matrix(validate_data(self, X, reset=False, **_ACCEPTED)), self.coef_)
 

@@ -68,6 +68,7 @@ class Prior(Stored):
 
     @property
     def w_init(self) -> np.ndarray:
+        """The parameters as they were first given."""
         return frozen(self._w_init)
 
     @property
@@ -77,6 +78,7 @@ class Prior(Stored):
 
     @property
     def wmod_init(self) -> np.ndarray:
+        """`w_init` without its constraints."""
         return frozen(self._space().free(self.w_init))
 
     @property
@@ -96,9 +98,11 @@ class Prior(Stored):
         return values
 
     def update_w(self, w: Any) -> None:
+        """Set the parameters, in place. They are checked against their constraints."""
         self._w, self._wmod = self._checked(self._sized("w", w), "w"), None
 
     def update_wmod(self, wmod: Any) -> None:
+        """Set the parameters, in place, from their values without constraints."""
         space, wmod = self._space(), self._sized("wmod", wmod).copy()
         self._w, self._wmod = space.natural(wmod), wmod
 
@@ -107,6 +111,7 @@ class Prior(Stored):
         return self._space().pullback(self.w, self._sized("grad_w", grad_w))
 
     def copy(self) -> Self:
+        """A prior that later updates of this one leave alone."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))  # its arrays are replaced, and never written to
         return other

@@ -127,9 +127,11 @@ class DeclaredPrior(BoundedPrior):
         return self._public()
 
     def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
+        """A declared prior has none, so this raises ValueError."""
         raise ValueError("a declared prior has no list of normal components; use its declaration")
 
     def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
+        """Draw effects. `scale` is ignored, since a declared prior is never scaled."""
         return self._public().sample(int(np.prod(size)), seed).reshape(size)
 
     def __repr__(self) -> str:

@@ -76,6 +76,7 @@ class Posterior(Summaries):
 
     @property
     def sd(self) -> np.ndarray:
+        """Each effect's posterior standard deviation."""
         return self._moments[0]
 
     @property

@@ -156,6 +156,7 @@ class Ash(Prior):
 
     @property
     def sk(self) -> np.ndarray | None:
+        """The grid of sizes, in units of `sigma` if that is set; None until a fit has chosen one."""
         return None if self._sk is None else frozen(self._sk)
 
     @property
@@ -166,19 +167,23 @@ class Ash(Prior):
 
     @property
     def w_init(self) -> np.ndarray:
+        """The weights as they were first given."""
         self._require_grid()
         return super().w_init
 
     @property
     def prior_type(self) -> str:  # type: ignore[override]
+        """GradVI's name for this kind of prior."""
         return "ash_scaled" if self.is_scaled else "ash"
 
     def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and standard deviations, in the effect's own units. One of 0 is the point mass."""
         if not self._is_centred_normal():
             raise ValueError("only an Ash with normal parts and a mode of 0 has zero-mean normal components")
         return self.w.copy(), self._sizes().copy()
 
     def mixture_parts(self) -> list[tuple[float, str, tuple[float, ...]]]:
+        """Each part's weight, family and arguments. The point mass has no family, and its place."""
         self._require_mode()
         return [
             (w, *ash_part(self.parts, self.mode, min(size, 0.0), max(size, 0.0)))
@@ -188,6 +193,7 @@ class Ash(Prior):
         ]
 
     def sample(self, size: Any, scale: float | None = None, seed: Any = None) -> np.ndarray:
+        """Draw effects. `scale` is σ² for a scaled prior, in place of the one that it carries."""
         if self._is_centred_normal():
             return super().sample(size, scale, seed)
         self._require_mode()
@@ -237,15 +243,18 @@ class PointNormal(BoundedPrior):
 
     @property
     def sparsity(self) -> float:
+        """The probability that an effect is exactly 0."""
         # 1 - (1 - 0.1) is not 0.1, so prefer the short number that gives the same slab.
         exact = 1 - float(self._w[0])
         return round(exact, 15) if 1 - round(exact, 15) == self._w[0] else exact
 
     @property
     def s2(self) -> float:
+        """The variance of the effects that are not 0."""
         return float(self._w[1])
 
     def normal_components(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and standard deviations, in the effect's own units. One of 0 is the point mass."""
         return np.array([self.sparsity, self._w[0]]), np.array([0.0, math.sqrt(self.s2)])
 
     def __repr__(self) -> str:

@@ -28,6 +28,7 @@ class Summaries(Stored):
 
     @functools.cached_property
     def prior(self) -> Any:
+        """The prior. For a declaration, it is the compiled prior with the hyper-parameters in use."""
         return self._prior._public()
 
     @functools.cached_property
@@ -43,10 +44,12 @@ class Summaries(Stored):
 
     @property
     def sd(self) -> np.ndarray:
+        """Each effect's posterior standard deviation."""
         raise NotImplementedError
 
     @property
     def lfsr(self) -> np.ndarray:
+        """The local false sign rate: the smaller of P(effect <= 0) and P(effect >= 0)."""
         raise NotImplementedError
 
     @functools.cached_property

@@ -30,11 +30,7 @@ def _law(name: str, *arguments: Expr, inner: Sequence[Term] = ()) -> Term:
 def _placed_parts(builder: Parts, law: Term, effect: Expr) -> list[Part]:
     effect = effect.replace(fn.grouped, lambda inner: inner)
     factor = effect.diff(_DRAW)
-    if (
-        factor.has(_DRAW)
-        or effect.has(fn.where, fn.floor, fn.ceil, fn.sign)
-        and not effect.is_polynomial(_DRAW)
-    ):
+    if not effect.is_polynomial(_DRAW) or factor.has(_DRAW):
         raise ValueError(
             "a fit can shift and scale a draw, but cannot take another function of it; "
             "name the effect's own distribution, such as LogNormal, or give its density to FromPdf"

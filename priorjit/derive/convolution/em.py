@@ -48,9 +48,8 @@ def _expected_log_prior(
     centre = _centre(log_prior)
     statistics[about] = centre.xreplace(slots)
     for name in scored:
-        equation = _expectation(log_prior.diff(name), centre, moments) - score(
-            number, 1 + group.slots.index(name)
-        )
+        own_score = score(number, 1 + group.slots.index(name))
+        equation = _expectation(log_prior.diff(name), centre, moments) - own_score
         unknown = next((v for v in (second, first) if equation.has(v) and v not in statistics), None)
         if unknown is not None:
             statistics[unknown] = (-equation.subs(unknown, 0) / equation.diff(unknown)).xreplace(slots)

@@ -56,9 +56,8 @@ def _natural(value: Expr) -> Expr:
 def _unconstrained(value: Expr) -> Expr:
     above, below = sp.fraction(sp.together(_inverse(value)))
     sign = 1 if below.xreplace({low: 0, given: sp.S.Half, high: 1}) > 0 else -1
-    return sp.log(fn.maximum(sign * above, 1e-300)) - sp.log(
-        fn.maximum(sign * below, 1e-300) if below != 1 else 1
-    )
+    logs = [0 if term.is_number else sp.log(fn.maximum(sign * term, 1e-300)) for term in (above, below)]
+    return logs[0] - logs[1]
 
 
 def _pulled(value: Expr) -> Expr:

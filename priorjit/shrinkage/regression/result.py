@@ -76,6 +76,7 @@ class RegressionFit(Stored):
 
     @property
     def lfsr(self) -> np.ndarray:
+        """Each coefficient's local false sign rate: the smaller of P(b <= 0) and P(b >= 0)."""
         return self.posterior.lfsr
 
     @property

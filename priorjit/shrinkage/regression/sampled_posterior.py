@@ -62,6 +62,7 @@ class SampledPosterior(Summaries):
 
     @property
     def sd(self) -> np.ndarray:
+        """Each coefficient's posterior standard deviation."""
         return self._sd
 
     @property
