@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from priorjit.functions.catalogue import value_of
+from priorjit.functions.catalogue import is_logical, value_of
 from priorjit.language.errors import MOST_UNROLLED, PriorError
 from priorjit.model import plates
 from priorjit.model.graph import (
@@ -28,6 +28,7 @@ from priorjit.model.graph import (
 from priorjit.model.views import (
     WHOLE_FROM,
     Array,
+    Mask,
     Result,
     View,
     holds_objects,
@@ -169,7 +170,7 @@ class Arrays:
             self.graph.spend(math.prod(shape) / _FOLDED_PER_OPERATION)
             result = np.asarray(value_of(operation)(*operands), float)
             _refuse_undefined(result, operands)
-            return result
+            return result.view(Mask) if is_logical(operation) else result
         if self.can_be_whole(math.prod(shape), operands):
             plate = self._on_numbers(operation, *(self.flattened(operand, shape) for operand in operands))
             return View.of(self.graph, plate, shape)
@@ -181,7 +182,7 @@ class Arrays:
 
     def reduced(self, operation: str, array: Array) -> Result:
         """All its elements, joined by an operation in `plates.SCANS`."""
-        if isinstance(array, View) and self.can_be_whole(array.size, [array]):
+        if isinstance(array, View) and array.size > 1 and self.can_be_whole(array.size, [array]):
             plate = array.plate()
             if operation == "add":
                 return plates.total(plate)

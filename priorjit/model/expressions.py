@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from priorjit.functions.catalogue import SPELLINGS
+from priorjit.functions.catalogue import SPELLINGS, is_logical
 from priorjit.functions.intervals import ANYTHING
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
@@ -27,7 +27,7 @@ from priorjit.model.multivariate import corr_matrix, known_factor
 from priorjit.model.sampled import TAKE_TEXT
 from priorjit.model.tabulated import Given
 from priorjit.model.vector_functions import VECTOR_FUNCTIONS
-from priorjit.model.views import WHOLE_FROM, Result, View, items_of, shape_of
+from priorjit.model.views import WHOLE_FROM, Mask, Result, View, is_fixed_array, items_of, shape_of
 
 _FUNCTIONS = {*SPELLINGS, *VECTOR_FUNCTIONS, *LAW_FUNCTIONS, "interp", "corr_matrix"}
 PYTHON_NAMES = sorted({*CALLABLE, *_FUNCTIONS} - {PANELS, "len", "pow"})
@@ -57,6 +57,16 @@ def _each(evaluate: Callable[[Tree, Scope], T], parts: Iterable[tuple[Tree, Scop
 
 def _is_distribution(tree: Tree) -> bool:
     return tree.kind == "call" and tree.value in CALLABLE and tree.value != "Hyper"
+
+
+def _marked(listed: Result, items: Sequence[Tree]) -> Result:
+    """A list of constant conditions is a mask."""
+    are_conditions = [
+        item.kind == "comparison"
+        or (item.kind in ("chain", "apply") and is_logical(np.ravel(item.value)[-1]))
+        for item in items
+    ]
+    return listed.view(Mask) if is_fixed_array(listed) and items and all(are_conditions) else listed
 
 
 class Evaluator:
@@ -89,10 +99,10 @@ class Evaluator:
         if kind == "index":
             return self._indexed(tree, scope)
         if kind == "comprehension":
-            return self._comprehension(tree, scope)
+            return _marked(self._comprehension(tree, scope), tree.children[:1])
         operands = self._values(tree.children, scope)
         if kind == "list":
-            return self.arrays.stacked(operands)
+            return _marked(self.arrays.stacked(operands), tree.children)
         if kind == "apply":
             return self.arrays.apply(tree.value, *operands)
         if kind == "comparison":

@@ -10,12 +10,14 @@ import numpy as np
 from priorjit.data.formats import named_columns
 from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import PriorError
+from priorjit.model.views import Mask
 
 
 class GivenData:
     def __init__(self, data: Mapping[str, Any]) -> None:
         self._data = data
         self.used: dict[str, Any] = {}
+        self._numbers: dict[str, float | np.ndarray] = {}
 
     def table(self, name: str) -> ArrayTable | None:
         """A pickle holds a table's columns under a key that is no name, beside any use of it as an array."""
@@ -34,7 +36,8 @@ class GivenData:
                 array = np.asarray(self._data[name])
                 if array.dtype.names:
                     array = np.stack([array[field] for field in array.dtype.names], axis=-1)
-                array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
+                kind = bool if array.dtype == bool and array.ndim else float
+                array = array.astype(kind, casting="unsafe" if array.dtype == object else "same_kind")
             except (TypeError, ValueError):
                 raise PriorError(f"the data `{name}` must be a number or an array of numbers.") from None
             if np.ma.is_masked(self._data[name]):
@@ -42,4 +45,7 @@ class GivenData:
             if not array.ndim and np.isnan(array):
                 raise PriorError(f"the data `{name}` is NaN.")
             self.used[name] = array if array.ndim else float(array)
-        return self.used[name]
+        if name not in self._numbers:
+            value = self.used[name]
+            self._numbers[name] = value.astype(float).view(Mask) if np.asarray(value).dtype == bool else value
+        return self._numbers[name]

@@ -12,7 +12,7 @@ from priorjit.model.arrays import Arrays, as_listed, as_view, is_fixed, rearrang
 from priorjit.model.graph import Node, witness_of
 from priorjit.model.laws import MOST_PARTS
 from priorjit.model.plates import taken_from
-from priorjit.model.views import Array, Result, View, holds_objects, is_fixed_array
+from priorjit.model.views import Array, Mask, Result, View, holds_objects, is_fixed_array
 
 Index: TypeAlias = "Result | slice"
 
@@ -34,6 +34,12 @@ def whole_numbers(value: Index, what: str) -> np.ndarray:
 
 
 def _within(index: Index, length: int) -> np.ndarray:
+    if isinstance(index, Mask):
+        if index.shape != (length,):
+            raise PriorError(
+                f"a mask needs one condition for each of {length} entries, but its shape is {index.shape}."
+            )
+        return np.flatnonzero(index)
     numbers = whole_numbers(index, "an index")
     for number in numbers[(numbers < 0) | (numbers >= length)][:1]:
         raise PriorError(f"the index {number} is outside 0 to {length - 1}.")

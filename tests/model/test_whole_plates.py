@@ -76,3 +76,22 @@ def test_a_constant_element_stays_a_constant():
 def test_mistakes(text, message):
     with pytest.raises(pj.PriorError, match=message):
         pj.compile(text, DATA)
+
+
+@pytest.mark.parametrize(
+    "mask", ["g > 0", "flags", "odd", "not g == 0", "[g[i] > 0 for i in range(8)]", "flags[:]"]
+)
+def test_a_mask_selects(mask):
+    prior = pj.compile(
+        f"odd = g > 0\nx = U(low, 9)\ny = x[{mask}]\nz = x[1 * ({mask})]", DATA | {"flags": DATA["g"] == 1}
+    )
+    x = prior.transform(np.zeros(8))
+    assert x[prior.slices["y"]].tolist() == [0, 2, 4, 6]
+    assert x[prior.slices["z"]].tolist() == [-1, 0] * 4
+
+
+def test_a_mask_in_python_and_one_of_the_wrong_length():
+    x = pj.U(DATA["low"], 9)
+    assert pj.compile({"x": x, "y": x[DATA["g"] == 1]}).transform(np.zeros(8))[8:].tolist() == [0, 2, 4, 6]
+    with pytest.raises(pj.PriorError, match="each of 3 entries"):
+        pj.compile("x = N(0, 1, size=3)\ny = x[g > 0]", DATA)
