@@ -7,7 +7,7 @@ all. Any other takes the rule of `quadrature`, of about a hundred for each piece
 from __future__ import annotations
 
 import functools
-from math import inf
+from math import inf, nan
 
 import numpy as np
 from numba import types
@@ -33,7 +33,7 @@ from priorjit.simd.lanes import (
 from priorjit.simd.nodes import first_nodes, in_lanes, nodes_a_turn, sum_of_nodes
 from priorjit.simd.records import RECORD, gather_record
 
-_COARSE, _FINE = 6, 10
+_COARSE, _FINE, _ROUGH_CELLS = 6, 10, 24
 _AGREED = 1e-8  # the finer rule is then good to about this to the power 10 / 6
 _UNSETTLED = 1e-7
 _LONGEST = 100.0  # step that is carried, over the spread and over its distance from a mark
@@ -138,6 +138,18 @@ def _carried_tail(given: Real, x: Real, memory: Real) -> tuple[Real, Real, Real]
     return log_tail, at_point(functions[0], x)[0] + offset, (x, log_tail, log_largest)
 
 
+@called
+def _rough_quantile(density: Function, low: Real, high: Real, side: Real, mass: Real, offset: Real) -> Real:
+    """By the midpoint rule from one end, or NaN where that misses much of the mass."""
+    end, width = where(side < 0.0, low, high), -side * (high - low) / _ROUGH_CELLS
+    total, x = widened(0.0, low), widened(nan, low)
+    for k in range(_ROUGH_CELLS if any_lane(high - low < inf) else 0):
+        more = abs(width) * exp(at_point(density, end + (k + 0.5) * width)[0] + offset)
+        x = where((total < mass) & (total + more >= mass), end + (k + (mass - total) / more) * width, x)
+        total = total + more
+    return where((abs(total - 1.0) < 0.3) & (mass > 1e-3), x, nan)
+
+
 @inlined
 def solve_integral(
     integrand: Function, next_point: Function, operands: Real, p: Real, q: Real, limits: Real, offset: Real
@@ -150,5 +162,6 @@ def solve_integral(
     functions = density, closure(next_remembered, first_points(scan, low, high), like)
     side, target = widened(where(p < q, -1.0, 1.0), like), widened(log(minimum(p, q)), like)
     given = functions, (low, high, spread), side, target, widened(offset, like)
-    start = first_guess(widened(p, like), q, low, high, centre, spread)
+    start = _rough_quantile(density, low, high, side, widened(minimum(p, q), like), widened(offset, like))
+    start = where(start <= inf, start, first_guess(widened(p, like), q, low, high, centre, spread))
     return newton(_carried_tail, given, target, side, (low, high), (centre, spread, finest), start)
