@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from priorjit.model.columns import Column
 from priorjit.model.graph import ELEMENTWISE, Node, Operand, Stage, ancestors
 from priorjit.model.laws import Check, Draw, Law, new_draw
@@ -30,7 +32,8 @@ class Elements:
                 [value], lambda n: not _is_elementwise(n) or n.size != value.size or (n, k) in self._made
             ):
                 if (node.size == value.size or node is value) and (node, k) not in self._made:
-                    self._made[node, k] = element = self._element(node, k)
+                    with np.errstate(all="ignore"):  # the ends of a range may overflow
+                        self._made[node, k] = element = self._element(node, k)
                     if isinstance(element, Node) and node.size:
                         self.origins.setdefault(element, (node, k))
         return self._made[value, k]

@@ -182,3 +182,9 @@ def test_values_that_are_undefined_at_forbidden_points(rest):
     assert all(np.isfinite(row.quantiles).all() for row in rows)
     heights = prior.plot(kind="marginals", n=2000).axes[0].lines[0].get_ydata()
     assert heights[1:-1] == pytest.approx(0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_element_of_a_plate_is_explained_with_no_warning():
+    text = pj.compile("a = N(0, 1, size=9)\nb = N(0, exp(a / 3))").explain()
+    assert "b[8] = " in text and "a[8]" in text.split("b[8] = ")[1]
