@@ -32,9 +32,10 @@ class Elements:
                 [value], lambda n: not _is_elementwise(n) or n.size != value.size or (n, k) in self._made
             ):
                 if (node.size == value.size or node is value) and (node, k) not in self._made:
+                    before = node.graph.spent
                     with np.errstate(all="ignore"):  # the ends of a range may overflow
                         self._made[node, k] = element = self._element(node, k)
-                    if isinstance(element, Node) and node.size:
+                    if isinstance(element, Node) and node.size and element.order > before:
                         self.origins.setdefault(element, (node, k))
         return self._made[value, k]
 

@@ -188,3 +188,10 @@ def test_values_that_are_undefined_at_forbidden_points(rest):
 def test_an_element_of_a_plate_is_explained_with_no_warning():
     text = pj.compile("a = N(0, 1, size=9)\nb = N(0, exp(a / 3))").explain()
     assert "b[8] = " in text and "a[8]" in text.split("b[8] = ")[1]
+
+
+def test_an_element_that_is_another_column_is_explained_and_summarised():
+    prior = pj.compile("s = U(1, 3)\na = N(0, 1, size=9)\no = where(z > 0, a, s)", {"z": np.arange(9) % 2})
+    assert "o[0] = s\no[1] = a[1]\n" in prior.explain()
+    medians = {row.name: row.quantiles[1] for row in prior.summary().rows}
+    assert (medians["o[0]"], medians["o[1]"]) == (2, 0)
