@@ -135,3 +135,11 @@ def test_bad_input_is_named(make, message):
 def test_uniform_parts_are_a_distribution():
     prior = pj.compile({"b": Ash([0, 2], [0.5, 0.5], parts="positive", mode=1)})
     assert prior.transform(np.array([[0.25], [0.75]]))[:, 0] == pytest.approx([1, 2])
+
+
+def test_weights_that_serve_single_rows_converge():
+    rng = np.random.default_rng(1)
+    s = rng.uniform(0.5, 2, 200_000)
+    assert fit_normal_means(
+        rng.standard_cauchy(200_000) + s * rng.normal(size=200_000), s, Ash(parts="half-uniform")
+    ).converged

@@ -90,7 +90,7 @@ def curvature(prior: Prior, strata: Sequence[Stratum], pseudocounts: Any = 0.0) 
     return total + np.diag(pseudocounts / np.maximum(prior._w, 1e-100) ** 2)
 
 
-def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray) -> np.ndarray:
+def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray, refines: bool = False) -> np.ndarray:
     """The weights that maximise the quadratic model at `w`.
 
     Subtracting rows * sum(w) from the objective makes the sum 1 at the optimum, which leaves only
@@ -101,9 +101,15 @@ def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray) -> np.ndarray:
 
     scale = np.sqrt(np.maximum(np.diag(bending), 1e-6 * at.rows))
     # Neighbours on a grid are almost collinear; a ridge about `w` leaves the optimum where it is.
-    root = np.linalg.cholesky(bending / np.outer(scale, scale) + 1e-13 * len(w) * np.eye(len(w)))
+    model = bending / np.outer(scale, scale) + 1e-13 * len(w) * np.eye(len(w))
+    root = np.linalg.cholesky(model)
     wanted = root.T @ (w * scale) + solve_triangular(root, (at.gradient - at.rows) / scale, lower=True)
     target = nnls(root.T, wanted, maxiter=100 * len(w))[0] / scale
+    if refines and (used := target > 0).any():
+        # The large weights' rounding swamps a weight that serves one row, so solve for what is left.
+        left = (at.gradient - at.rows) / scale - model @ ((target - w) * scale)
+        refined = target[used] + np.linalg.solve(model[np.ix_(used, used)], left[used]) / scale[used]
+        target[used] = refined if (refined > 0).all() else target[used]
     return target / target.sum() if target.any() else w
 
 
@@ -128,7 +134,7 @@ def maximise(
             continue
         if bending is None:
             bending, sample = curvature(prior, sample or strata, pseudocounts), ()
-        direction = newton_target(w, at, bending) - w
+        direction = newton_target(w, at, bending, refines=at.gap < 1e-2) - w
         rounding = 1e-14 * (abs(at.value) + at.rows)
         # Far from the top, the model may drop a component that a few rows cannot do without.
         length = 1.0 if at.gradient @ direction < 0.5 else 0.99
