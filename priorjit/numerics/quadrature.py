@@ -74,10 +74,11 @@ def at_point(integrand: Function, x: Real) -> tuple[Real, Real]:
 
 
 @inlined
-def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real, Real]:
-    """The slopes of the log density and of the score against log distance, where floats give out.
+def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real, Real, Real]:
+    """Against log distance, where floats give out: the slopes of the log density, the score and its log.
 
-    The third number is the relative error that the rounding of x makes there, if the density falls steeply.
+    The score has one of those two. The fourth number is the relative error that the rounding of x makes
+    there, if the density falls steeply.
     """
     origin, direction, nearest, farthest = end
     distance = where(farthest < inf, farthest / 16.0, nearest)
@@ -90,8 +91,12 @@ def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real, Real]:
         middle = at_point(integrand, origin + 4.0 * direction * distance)[0]
         is_straight = is_straight & (abs(middle - first - 0.2 * rise) < -0.1 * rise)
     power = where(power <= inf, clip(power, -50.0, 50.0), where(farthest < inf, -50.0, 0.0))
+    # The score by a bound that the density vanishes on is a power, as 1 / distance.
+    score_power = log(last_score / first_score) / run
+    score_power = where((abs(drift) >= 1e4) & (farthest == inf) & (score_power < -0.1), score_power, 0.0)
+    score_power = where(power + score_power > -0.99, score_power, 0.0)
     drift = where((abs(drift) < 1e4) & ~is_straight, drift, 0.0)
-    return where(is_straight, 0.0, power), drift, where(is_straight, -rise / 30.0, 0.0)
+    return where(is_straight, 0.0, power), drift, score_power, where(is_straight, -rise / 30.0, 0.0)
 
 
 @inlined
@@ -128,6 +133,7 @@ def _half(
         counts, is_moved = wanted & (t <= last), ~(abs(shift) < 1e-7) | (w > _LAST_EXPONENT)
         if any_lane(is_moved & counts):
             shift = log_scale - log(abs(x - origin) / squeeze)
+            score = score * relative_exp(times(powers[2], shift))
         term = log_density + times(powers[0], shift) + log_scale
         broken = where(counts & ~(log_density <= inf) & (w < where(bounded, 20.0, 4.5)), 1.0, broken)
         term = where(counts & (term < inf), term, -inf)
@@ -137,8 +143,9 @@ def _half(
         weight = relative_exp(term - top) * (rate * squeeze * squeeze)
         sums = _with_term(sums, weight, score + times(powers[1], shift))
         matters = term + t > top + _NEGLIGIBLE
-        needed = where(matters, t, needed)
         broken = where(matters & (t > _REACH - 0.01) & (term > -1e12), 1.0, broken)
+        matters = matters | (abs(weight * score) > 1e-16 * abs(sums[1]))
+        needed = where(matters, t, needed)
         is_held = (distance < nearest) | (distance > farthest)  # from here on the terms are a power law
         if not any_lane(counts & (matters | ~is_held | (term > previous))):
             break
@@ -170,7 +177,7 @@ def _piece(integrand: Function, low: Real, high: Real, spread: Real) -> tuple[Re
             if level == 0:
                 reach = (reach[0], needed + step) if half else (needed + step, reach[1])
         result = top + log(sum_of_nodes(sums[0], low) * step)
-        error = maximum(abs(result - settled_at) - powers[0][2] - powers[1][2], 0.0)
+        error = maximum(abs(result - settled_at) - powers[0][3] - powers[1][3], 0.0)
         if level > 1 and not any_lane(error > (_SETTLED if level < _SLOW_FROM else _SLOWLY_SETTLED)):
             break
         settled_at, step = result, 0.5 * step
