@@ -25,6 +25,7 @@ FAR = 8  # a normal score beyond which a formula may overflow without being at f
 _PARTICLES, _PARTICLES_A_DIMENSION = 2048, 64  # for draws, and four times as many for the mass
 _MOST_ERROR = 0.25  # of the log mass, and four times as much for draws
 _PROBES = 16
+_NEAR_THE_END, _ENDED_SHARE = 7, 0.02  # a normal score, and a share of the particles
 _HINT = "loosen them, or say the same with Ordered, Truncated or dependent arguments."
 
 
@@ -58,6 +59,16 @@ def axes_of(compiled: Compiled, read: list[int]) -> Axes:
     return Axes(len(read), uniform, np.array(periodic, int))
 
 
+def _refuse_mass_where_floats_end(populations: Populations, screen: Caller, read: np.ndarray | slice) -> None:
+    """The mass of 1 / x looks finite only because floats end, beyond which it is stuck or infinite."""
+    z = populations.chart.to_normal(populations.particles.points)[read].T
+    z = z[np.abs(z).max(axis=1, initial=0) > _NEAR_THE_END]
+    here, near, far = (log_weights(rows_at(screen, scale * z), has_factors=True) for scale in (1, 1.2, 1.4))
+    has_ended = (near == np.inf) | ((near == far) & (near > here + 1))
+    if has_ended.sum() > _ENDED_SHARE * len(populations.particles.score):
+        raise Lost("its mass reaches to where floating-point numbers end")
+
+
 def lead_to_prior(populations: Populations, compiled: Compiled, whole: bool) -> float:
     """Through the constraints, and then the factors. Returns the log of the allowed share.
 
@@ -87,6 +98,7 @@ def lead_to_prior(populations: Populations, compiled: Compiled, whole: bool) -> 
     try:
         if has_factors:
             multiply(populations, factor)
+            _refuse_mass_where_floats_end(populations, screen, read)
     except Lost as lost:
         raise PriorError(f"the factors cannot be normalised, and may grow without end: {lost}.") from None
     return log_allowed

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
+from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
 _HELD_BY_PYTHON = types.DictType, types.ListType, types.ClassInstanceType
@@ -28,10 +29,12 @@ def _checked(data: Any) -> Any:
     if np.ma.is_masked(data):
         raise TypeError("`data` holds a masked array, whose mask Numba would ignore. Leave those values out.")
     value = np.asarray(data) if isinstance(data, list) or hasattr(data, "to_numpy") else data
+    if isinstance(value, np.ndarray) and not value.dtype.isnative:  # as from a FITS file
+        value = value.astype(value.dtype.newbyteorder("="))
     try:
         if isinstance(typeof(value), (types.Array, types.Number, types.Boolean, *_HELD_BY_PYTHON)):
             return value
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, NumbaError):
         pass
     raise TypeError(f"`data` must be {_DATA}, but it holds {data!r:.80}.")
 

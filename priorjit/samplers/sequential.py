@@ -121,7 +121,7 @@ def _particle_count(prior: Prior, particles: int | None) -> int:
     if particles is None:
         return max(_PARTICLES, _PARTICLES_A_DIMENSION * prior.ndim)
     least = max(_LEAST_PARTICLES, 16 * prior.ndim)
-    if not isinstance(particles, int | np.integer) or particles < least:
+    if not isinstance(particles, int | float | np.number) or particles % 1 != 0 or particles < least:
         raise ValueError(f"`particles` must be a whole number, at least {least}, but it is {particles!r}.")
     return int(particles)
 

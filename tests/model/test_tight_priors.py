@@ -40,6 +40,10 @@ def test_a_factor_with_no_upper_bound():
     check_draws(prior.sample(4000, rng=0)[:, 0], stats.norm(4).cdf)
 
 
+def test_a_factor_with_a_pole_of_finite_mass():
+    check_mass(pj.compile("a = U(0, 1)\nfactor -0.8 * log(a)"), math.log(5))
+
+
 def test_ten_fractions_that_each_exceed_a_bound():
     prior = pj.compile(FRACTIONS.format(0.09))
     check_mass(prior, 9 * math.log(0.1), 0.1)
@@ -100,6 +104,8 @@ def test_a_constant_factor_changes_only_the_mass():
     "line, message",
     [
         ("factor x^2", "cannot be normalised"),
+        ("a = U(0, 1)\nfactor -log(a)", "floating-point numbers end"),
+        ("a = HalfNormal(1)\nfactor -log(a)", "floating-point numbers end"),
         ("factor log(x)", "a factor is undefined"),
         ("require x^2 < -1 + x", "allow none"),
         ("require x == 0.3", "allow none"),

@@ -153,7 +153,7 @@ def test_faults_are_named():
 def test_a_seed_gives_the_same_run_on_any_threads(monkeypatch):
     def run(threads):
         monkeypatch.setattr(numba, "get_num_threads", lambda: threads)
-        return smc(compiled("m = N(0, 1)"), normal, Data([1.0, 2.0], 0.1), particles=1024, rng=3)
+        return smc(compiled("m = N(0, 1)"), normal, Data(np.array([1, 2], ">f8"), 0.1), particles=1e3, rng=3)
 
     monkeypatch.setattr(workers, "threads_allowed", lambda: True)
     monkeypatch.setattr(workers, "_WORTH_SHARING", 0)
