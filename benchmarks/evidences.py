@@ -19,6 +19,7 @@ import priorjit as pj
 KNOWN = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "known_evidences.py"))
 PROBLEMS, SPIKES = KNOWN["PROBLEMS"], KNOWN["SPIKES"]
 LONGEST = 900  # seconds, for one peer
+QUICK = ["Rosenbrock, 6-d", "egg box, 2-d", "unequal peaks, 8-d", "funnel, 10-d"]  # `--all` adds the rest
 
 
 def dynesty(transform, loglike, ndim, sample="auto"):
@@ -84,7 +85,7 @@ def fastest_peer(name):
     return best
 
 
-def run(names=PROBLEMS):
+def run(names=QUICK):
     for name in names:
         (peer, log_evidence, error, seconds), problem = fastest_peer(name), PROBLEMS[name]
         prior, times = pj.compile(problem.declaration), []
@@ -120,4 +121,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--seeds"]:
         calibrate(*map(int, sys.argv[2:]))
     else:
-        report(run(sys.argv[1:] or PROBLEMS))
+        report(run(PROBLEMS if sys.argv[1:] == ["--all"] else sys.argv[1:] or QUICK))
