@@ -113,14 +113,6 @@ def newton_target(w: np.ndarray, at: Slopes, bending: np.ndarray, refines: bool 
     return target / target.sum() if target.any() else w
 
 
-def _updated(bending: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:
-    """By the BFGS formula, from a step and the gradient's fall along it, unless that is mostly rounding."""
-    expected = bending @ step
-    if not 0.5 * (step @ expected) < step @ fall < 2 * (step @ expected):
-        return bending
-    return bending + np.outer(fall, fall) / (step @ fall) - np.outer(expected, expected) / (step @ expected)
-
-
 def maximise(
     prior: Prior,
     strata: Sequence[Stratum],
@@ -158,8 +150,6 @@ def maximise(
             break
         if there.gap > 0.2 * at.gap:  # the Hessian costs several gradients, so keep it while it serves
             bending = None
-        else:
-            bending = _updated(bending, trial._w - w, at.gradient - there.gradient)
         prior, at = trial, there
     return prior, at.gap
 
