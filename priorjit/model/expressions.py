@@ -23,7 +23,7 @@ from priorjit.model.law_functions import LAW_FUNCTIONS, evaluated
 from priorjit.model.laws import Check, Law
 from priorjit.model.loops import Scope, turns_of
 from priorjit.model.mistakes import refuse_repeated_list
-from priorjit.model.multivariate import corr_matrix, known_factor
+from priorjit.model.multivariate import corr_matrix, is_matrix_beside, known_factor
 from priorjit.model.sampled import TAKE_TEXT
 from priorjit.model.tabulated import Given
 from priorjit.model.vector_functions import VECTOR_FUNCTIONS
@@ -120,17 +120,21 @@ class Evaluator:
                 refuse_repeated_list(tree, tree.children[k], operands[k + 1])
                 refuse_repeated_list(tree, tree.children[k + 1], operands[k])
             pair = result, operands[k + 1]
-            if self.context.factors and (operation == "matmul" or 2 in map(len, map(shape_of, pair))):
-                pair = self._as_matrix(pair[0]), self._as_matrix(pair[1])
+            if self.context.factors:
+                left, right = (None, None) if operation == "matmul" else map(shape_of, pair)
+                pair = self._as_matrix(pair[0], beside=right), self._as_matrix(pair[1], beside=left)
             result = (
                 self.arrays.matmul(*pair) if operation == "matmul" else self.arrays.apply(operation, *pair)
             )
         return result
 
-    def _as_matrix(self, value: Result) -> Result:
-        """The correlations of an LKJ stand for their matrix wherever one is called for."""
-        is_list = self.context.strict and len(shape_of(value)) == 1
-        return corr_matrix(value) if is_list and known_factor(self.context, value) else value
+    def _as_matrix(self, value: Result, beside: tuple[int, ...] | None = None) -> Result:
+        """The correlations of an LKJ stand for their matrix wherever only that can be meant."""
+        if not (
+            self.context.strict and len(shape := shape_of(value)) == 1 and known_factor(self.context, value)
+        ):
+            return value
+        return corr_matrix(value) if beside is None or is_matrix_beside(shape[0], beside) else value
 
     def _items(self, tree: Tree, scope: Scope) -> Iterable[tuple[Tree, Scope]]:
         if tree.kind == "list":
@@ -264,6 +268,9 @@ class Evaluator:
 
     def _distribution_call(self, tree: Tree, scope: Scope) -> Call:
         if _is_distribution(tree):
+            for size in (part for part in tree.children if (part.kind, part.value) == ("keyword", "size")):
+                hint = "for several draws, put `size=` on the outer call."
+                raise PriorError("one distribution is needed here, so it takes no `size`.", size.span, hint)
             return self._call(tree, scope)
         if tree.kind in ("list", "comprehension"):
             hint = "for unlike parts in order, declare each, and write require a < b."

@@ -51,6 +51,21 @@ def known_factor(context: Context, value: Result) -> Factor | None:
     return context.factors.get(tuple(value)) if value.ndim == 1 else None
 
 
+def is_matrix_beside(count: int, other: tuple[int, ...]) -> bool:
+    """Whether so many correlations stand for their matrix in arithmetic with a value of the other shape."""
+
+    def fits(*shape: int) -> bool:
+        return all(1 in pair or pair[0] == pair[1] for pair in zip(shape, other[::-1], strict=False))
+
+    size = (1 + math.isqrt(1 + 8 * count)) // 2
+    if len(other) == 2 and fits(size, size) and fits(count):
+        raise PriorError(
+            "beside this matrix, the correlations of an LKJ could be their list or their matrix.",
+            hint="write corr_matrix(rho) for the matrix, or 1 * rho for the list.",
+        )
+    return len(other) == 2 and fits(size, size)
+
+
 def corr_matrix(below: Result) -> np.ndarray:
     """From the correlations below its diagonal, row by row."""
     items = items_of(below)

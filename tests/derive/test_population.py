@@ -34,7 +34,7 @@ def log_density(hyper, events):
 
     def mass(height, top):
         knots = [least, least + width / 2, least + width, peak, top]
-        return mp.quad(height, sorted({knot for knot in knots if knot <= top}), maxdegree=5)
+        return mp.quad(height, sorted({knot for knot in knots if knot <= top}), maxdegree=4)
 
     def secondary(m):
         return taper(m) * m**beta

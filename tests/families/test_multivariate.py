@@ -125,14 +125,19 @@ def test_an_lkj_is_a_matrix_where_one_is_called_for():
     sd = np.array([1.0, 2, 3])
     text = """
         rho = LKJ(3, 2)
-        a = outer(sd, sd) * rho
+        a = outer(sd, sd) * corr_matrix(rho)
         b = cholesky(rho) @ sd
         c = rho @ sd
         d = rho[0, 2] + corr_matrix(rho)[1, 1]
         z = MultivariateNormal(zeros(3), rho)
     """
     rho = pj.LKJ(3, 2)
-    python = {"rho": rho, "a": np.outer(sd, sd) * rho, "b": np.linalg.cholesky(rho) @ sd, "c": rho @ sd}
+    python = {
+        "rho": rho,
+        "a": np.outer(sd, sd) * pj.corr_matrix(rho),
+        "b": np.linalg.cholesky(rho) @ sd,
+        "c": rho @ sd,
+    }
     python |= {"d": rho[0, 2] + pj.corr_matrix(rho)[1, 1], "z": pj.MultivariateNormal(np.zeros(3), rho)}
     u = np.array([0.2, 0.7, 0.9, 0.1, 0.4, 0.8])
     for prior in pj.compile(text, data={"sd": sd}), pj.compile(python):
@@ -141,3 +146,15 @@ def test_an_lkj_is_a_matrix_where_one_is_called_for():
         factor, off_diagonal = np.linalg.cholesky(matrix), (np.outer(sd, sd) * matrix)[~np.eye(3, dtype=bool)]
         expected = np.r_[off_diagonal, factor @ sd, matrix @ sd, x[1] + 1, factor @ stats.norm.ppf(u[3:])]
         assert np.r_[x[3:9], prior.constants.get("b[0]", []), x[9:]] == pytest.approx(expected)
+
+
+def test_an_lkj_beside_a_matrix_is_whichever_alone_fits():
+    def both_forms(k, matrix):
+        yield lambda: pj.compile(f"rho = LKJ({k}, 2)\ny = m * rho", data={"m": matrix})
+        yield lambda: pj.compile({"rho": (rho := pj.LKJ(k, 2)), "y": matrix * rho})
+
+    for k, shape, last in (4, (4, 4), "y[3,2]"), (4, (2, 6), "y[1,5]"), (3, (5, 3), "y[4,2]"):
+        assert [compiled().names[-1] for compiled in both_forms(k, np.full(shape, 2.0))] == [last] * 2
+    for compiled in both_forms(3, np.ones((3, 3))):
+        with pytest.raises(pj.PriorError, match=r"corr_matrix\(rho\)"):
+            compiled()

@@ -100,6 +100,7 @@ def test_a_soft_factor_on_a_plate_in_both_forms():
         ("quantile(N(0, 1), 2)", "between 0 and 1"),
         ("logpdf(N(0, -1), x)", "must be positive"),
         ("pdf(N([0, 1], 1), [x, x, x])", r"\(3,\) and \(2,\)"),
+        ("Truncated(N(0, 1, size=3), 0)", "on the outer call"),
         ("Ordered([N(0, 1), U(0, 1)], 2)", "require a < b"),
         ("Truncated(MultivariateNormal([0, 0], eye(2)), low=0)", "write a `require`"),
     ],

@@ -21,6 +21,7 @@ from priorjit.language.python.expression import (
     shape_of,
 )
 from priorjit.language.units import has_unit
+from priorjit.model.multivariate import is_matrix_beside
 
 _METHODS = (
     "sum mean prod min max cumsum cumprod dot clip ravel transpose squeeze repeat take var std trace all any"
@@ -287,8 +288,10 @@ def elementwise(operation: str, *values: Any) -> Any:
     if all(map(is_scalar, values)):
         return apply(operation, *values)
     operands = [whole(value) for value in values]
-    if any(len(shape_of(value)) == 2 for value in operands):
-        operands = [as_matrix(value) for value in operands]
+    for k, value in enumerate(operands if len(operands) == 2 else ()):
+        is_correlations = isinstance(value, Expression) and value.is_correlations and value.shape
+        if is_correlations and is_matrix_beside(shape_of(value)[0], shape_of(operands[1 - k])):
+            operands[k] = corr_matrix(value)
     shape, numbers = common_shape(operands), [as_numbers(value) for value in operands]
     if not any(value is None for value in numbers):
         return folded(operation, numbers)
