@@ -29,6 +29,7 @@ _TOLERANCE = 1e-8  # of those terms; a smooth panel's error is about its square
 _ROUGH_SHARE = 2e-10  # of the whole integral: those terms in a panel with a kink or a pole
 _NEGLIGIBLE = 1e-30
 _REACH = 40.0  # standard errors beyond the outermost cut
+_STEEPEST = 10.0  # how far the log likelihood may change across a cut's width
 _GROWTH = 6.0  # of the distance, across a new panel
 _MOST_PANELS, _MOST_PENDING, _MOST_TRISECTIONS = 2000, 60, 200
 
@@ -185,6 +186,7 @@ def posterior_rule(
             if (cut == anchor) == (turn == 0):
                 length = 0.5 * cuts[half // 2 + 1] - 0.5 * cuts[half // 2]
                 width = min(s, spread + abs(cut - centre))
+                width = min(width, _STEEPEST * s * (s / abs(x - cut)))
                 if (cut < least and cut > low) or (cut > most and cut < high):
                     width = length  # nothing happens at the end of the reach
                 state = _extend(log_density, operands, row, (cut, direction, length, width), rule, state)

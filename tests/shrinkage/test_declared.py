@@ -61,6 +61,13 @@ def test_each_kind_of_part_matches_integration(part):
     assert_matches_integration(g, [(1, PARTS[part](0.5, 2))])
 
 
+def test_tails_hold_far_beyond_a_bound():
+    """There the likelihood is exponential, so a gamma prior gives a gamma posterior."""
+    x, g = np.array([-1e4, -1e5, -1e7]), pj.compile(EVERY_KIND).at(w=np.eye(10)[9])
+    post = pj.posterior(x, 1, g)
+    assert post.cdf(0.3 / (0.5 - x)) == pytest.approx(stats.gamma(0.3).cdf(0.3), abs=1e-7)
+
+
 def test_the_gradient_matches_differences_of_integrals():
     rows, weights = [(0.7, 1), (-3, 0.5), (9, 0.2), (3, 9)], np.full(len(PARTS), 0.1)
 
