@@ -19,6 +19,9 @@ from priorjit.display.export import csv_rows
 
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]|"")*+"(?![^,;|\t\n])')
+_DELIMITED = re.compile(r"\s*[^#\s].*[,;|\t]")
+_LINE_BREAK = "\ue000"  # stands for one inside a quoted cell, so that a row is a line
 _ROWS_AT_ONCE = 2**13
 
 
@@ -28,31 +31,60 @@ class Estimates(NamedTuple):
     others: list[list[str]]  # each row's remaining cells
 
 
+def _with_row_names_headed(lines: list[str], names: set[str]) -> list[str]:
+    """R's write.table gives the column of row names no cell in the header."""
+    for separator in "\t;," if len(lines) > 2 else "":
+        header, *rows = reader(lines[:3], separator)
+        is_named = names <= {cell.strip().casefold() for cell in header}
+        if is_named and all(len(trimmed(row)) == len(header) + 1 for row in rows):
+            return [separator + lines[0], *lines[1:]]
+    return lines
+
+
 class _EstimateTable(TextTable):
     """Unlike a table of samples, it may have missing values, and its other columns are kept."""
+
+    def __init__(self, path: Path, names: set[str]) -> None:
+        try:
+            text = text_of(path).decode()
+        except UnicodeError:
+            raise ValueError(f"{path} is not UTF-8 text: save it as CSV (UTF-8).") from None
+        text = _QUOTED.sub(lambda cell: cell[0].replace("\n", _LINE_BREAK), text) if '"' in text else text
+        self._lines = _with_row_names_headed(text.split("\n"), names)
+        # Labels such as "lot #2" are common, so in a delimited line only a leading # may start a comment.
+        plain = (
+            line[0] + line[1:].replace("#", "_").replace("_N/A", "#N/A")
+            if "#" in line and _DELIMITED.match(line)
+            else line
+            for line in self._lines
+        )
+        super().__init__(path, "\n".join(plain).encode(), names, True)
+        if self._layout.separator == " ":
+            self._lines = decoded(self._data).split("\n")
 
     def _rows(self, least: int) -> Iterator[tuple[int, list[str]]]:
         """Each line's index and cells. Those under the header count, even before the first with a number.
 
         A row needs `least` cells, filled or not.
         """
-        layout, lines = self._layout, self._lines
-        start = layout.first_row
-        for index, cells in enumerate(reader(lines[:start], layout.separator)):
+        layout, start, end = self._layout, self._layout.first_row, self._layout.columns.stop
+        for index, cells in enumerate(reader(self._lines[:start], layout.separator)):
             if trimmed(cells)[layout.columns.start :] == self.names:
                 start = index + 1
-        rows, index = reader(lines[start:], layout.separator, strict=True), start
-        try:
-            for row in rows:
-                cells, end = trimmed(row), layout.columns.stop
-                is_short = len(cells) < end if layout.separator == " " else len(row) < least
-                if len(cells) > end or (cells and is_short and index >= layout.first_row):
-                    raise self._bad(index, f"has {len(cells)} values where other rows have {end}")
-                if cells and cells[layout.columns.start :] != self.names:
-                    yield index, (cells + [""] * end)[layout.columns.start : end]
-                index = start + rows.line_num
-        except csv.Error as error:
-            raise self._bad(index, f"has a misplaced quote ({error})") from None
+        for index, line in enumerate(self._lines[start:], start):
+            is_marked = line.lstrip().startswith("#")
+            try:
+                row = next(reader([line], layout.separator, strict=not is_marked))
+            except csv.Error as error:
+                raise self._bad(index, f"has a misplaced quote ({error})") from None
+            cells = trimmed(row)
+            if is_marked and (len(row) != end or all(number(cell) is None for cell in cells)):
+                continue  # a comment
+            is_short = len(cells) < end if layout.separator == " " else len(row) < least
+            if len(cells) > end or (cells and is_short and index >= layout.first_row):
+                raise self._bad(index, f"has {len(cells)} values where other rows have {end}")
+            if (cells or len(row) == end) and cells[layout.columns.start :] != self.names:
+                yield index, (cells + [""] * end)[layout.columns.start : end]
 
     def _bad(self, index: int, fault: str) -> ValueError:
         return bad_line(self._path, index, self._lines[index], fault)
@@ -72,12 +104,18 @@ class _EstimateTable(TextTable):
 
     def estimates(self, chosen: Sequence[int]) -> Estimates:
         """The first two columns are estimates and their standard errors."""
-        self._lines = decoded(self._data).split("\n")
         kept = [column for column in range(self.width) if column not in chosen]
         values, others = [], []
         for index, cells in self._rows(self._layout.columns[max(chosen)] + 1):
-            if index < self._layout.first_row and not is_missing(cells[chosen[0]]):
+            estimate = cells[chosen[0]]
+            if (
+                index < self._layout.first_row
+                and not is_missing(estimate)
+                and np.isnan(self._number(estimate))
+            ):
                 continue  # such as a row of units
+            if kept and not any(cells):
+                continue  # without other columns, only its place identifies a row
             row = [self._value(cells[column], index, column) for column in chosen]
             if abs(row[0]) == np.inf or row[1] < 0:
                 fault = "an infinite estimate" if abs(row[0]) == np.inf else "a negative standard error"
@@ -85,7 +123,7 @@ class _EstimateTable(TextTable):
             values.append(row)
             others.append([self._with_point(cells[column]) for column in kept])
         if others and any(_SUMMARY.fullmatch(cell) for cell in others[-1][:1]):
-            raise self._bad(index, "looks like a summary of the rows above: remove it, or start it with #")
+            raise self._bad(index, "looks like a summary of the rows above: remove it")
         columns = np.array(values).reshape(-1, len(chosen)).T
         for column, numbers in zip(chosen, columns, strict=True):
             if np.isnan(numbers).all():
@@ -96,7 +134,7 @@ class _EstimateTable(TextTable):
 
 def read_estimates(path: Path, columns: dict[str, str]) -> Estimates:
     """`columns` maps each option to its column's name, or to its position from 0."""
-    table = _EstimateTable(path, text_of(path), {name.casefold() for name in columns.values()}, True)
+    table = _EstimateTable(path, {name.casefold() for name in columns.values()})
     chosen = [
         column_index(table, int(name) if name.isdecimal() else name, option)
         for option, name in columns.items()
@@ -109,7 +147,7 @@ def read_estimates(path: Path, columns: dict[str, str]) -> Estimates:
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     is_formula = len(cell) > 1 and cell.startswith(_FORMULA_MARKS) and number(cell) is None
-    return f"'{cell}" if is_formula else cell
+    return (f"'{cell}" if is_formula else cell).replace(_LINE_BREAK, "\n")
 
 
 def write_results(file: IO[bytes], given: Estimates, results: Any) -> None:
