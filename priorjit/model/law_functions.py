@@ -10,6 +10,7 @@ from priorjit.derive.operations import LawValue
 from priorjit.functions.function import Function, Interval, Particular
 from priorjit.language.errors import PriorError
 from priorjit.model.calls import Call
+from priorjit.model.cholesky import dot
 from priorjit.model.graph import Node, Uneven, Value, range_of
 from priorjit.model.laws import Law, is_alike_by_element
 from priorjit.model.table import Table
@@ -50,11 +51,38 @@ def _operation(call: Call, quantity: Any, law: Law) -> Particular:
     return Particular(repr(step), record, tables)
 
 
+def _is_circular(law: Law) -> bool:
+    """Whether it is a von Mises distribution, or a mixture that has one among its parts."""
+    is_mixed = law.name == "Mixture" and not law.has_mass and any(map(_is_circular, law.inner))
+    return is_mixed or law.name.startswith("VonMises")
+
+
+def _of_mixture(name: str, call: Call, law: Law, x: Value) -> Value:
+    """Part by part, since each has its own circle."""
+    apply = call.graph.apply
+    values = [evaluated(name, call, part, x) for part in law.inner]
+    if name == "pdf":
+        return dot(law.values, values)
+    largest = functools.reduce(functools.partial(apply, "max"), values)
+    return largest + apply("log", dot(law.values, [apply("exp", value - largest) for value in values]))
+
+
+def _wrapped(call: Call, law: Law, x: Value) -> Value:
+    """An angle on the law's own circle, whose density repeats with every turn."""
+    apply = call.graph.apply
+    turns = apply("floor", (x - law.low) / math.tau)
+    return apply("min", apply("max", x - math.tau * turns, law.low), law.high)
+
+
 def evaluated(name: str, call: Call, law: Law, x: Value) -> Value:
     """NaN where the call's checks fail."""
     graph, quantity = call.graph, name
     if call.context.arrays.turns and not is_alike_by_element(law):
         raise Uneven
+    if name in _AT_A_LIMIT and _is_circular(law):
+        if law.inner:
+            return _of_mixture(name, call, law, x)
+        x = _wrapped(call, law, x)
     if name == "quantile" and (range_of(x)[0] > 1 or range_of(x)[1] < 0):
         raise PriorError("`p` of quantile must be between 0 and 1.")
     if name == "quantile" and isinstance(x, Node) and x.operation == "ndtr":

@@ -115,3 +115,18 @@ def test_a_bad_row_is_an_error():
     for u, name in (0.9, "a"), (special.ndtr(-0.7), "b"):
         with pytest.raises(ValueError, match=f"`{name}`.*undefined"):
             prior.transform([u])
+
+
+def test_the_density_of_a_von_mises_takes_any_angle():
+    prior = pj.compile("""
+        a = U(-10, 10)
+        one = logpdf(VonMises(0, 4), a)
+        two = logpdf(Mixture([VonMises(0, 4), VonMises(3, 2, low=0)], weights=[1, 3]), a)
+        three = pdf(Mixture([VonMises(1, 4), U(0, 2 * pi)]), a)
+    """)
+    u = np.r_[np.linspace(0, 1, 41), 0.5 + np.pi / 20][:, None]
+    a, *found = prior.transform(u).T
+    first, second, third = (stats.vonmises(kappa, mu).pdf(a) for mu, kappa in [(0, 4), (3, 2), (1, 4)])
+    wanted = np.log(first), np.log((first + 3 * second) / 4), (third + stats.uniform(0, 2 * np.pi).pdf(a)) / 2
+    assert np.allclose(found, wanted, rtol=1e-9)
+    assert np.allclose(prior.pullback(u, [0, 1, 0, 0])[:, 0], -80 * np.sin(a), atol=1e-8)
