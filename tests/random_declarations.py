@@ -137,6 +137,7 @@ LAWS = {
         exp(atan({spiked})) | {line}^2 | {line} + {share} | N({line}, {positive}) | t[DiscreteUniform(0, 3)]
         expit(N({fraction}, {fraction})) | ndtr(N(0, {fraction})) | softplus(N({n}, {fraction}))
         logit(0.9 * {share}) | ndtri(0.9 * {share}) | interp({share}, grid, cumsum(t + 1))
+        {tame} + Ash([0, 0.5, 2], [0.5, 0.3, 0.2]) | {positive} * PointNormal(0.6, {p})
     """,
 }
 # With the frames that each allows: 0 is plain numbers, 1 has a unit, and 2 has an offset too.
@@ -226,6 +227,8 @@ class Declaration:
         scope = {name: getattr(pj, name) for name in PYTHON_NAMES} | self.data | {"np": np, "inf": np.inf}
         # Python has decided a condition on numbers alone, and pj.where refuses a plain bool.
         scope["where"] = lambda condition, a, b: pj.where(np.logical_and(condition, True), a, b)
+        scope["Ash"] = lambda sk, wk: pj.draw(pj.Ash(sk, wk, scaled=False))  # these two are classes in Python
+        scope["PointNormal"] = lambda *numbers: pj.draw(pj.PointNormal(*numbers))
         scope |= _FUNCTIONS | {"jitted": pj.function(_FUNCTIONS["jitted"])}
         scope |= {"bend": lambda a, b: pj.tanh(a) / (1 + b) + pj.erf(a), "knob": pj.Hyper(1.303, 0.3, 3)}
         for name, expression, turns in (vars(statement).values() for statement in self.statements):
