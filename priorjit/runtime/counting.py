@@ -11,6 +11,7 @@ import numpy as np
 from priorjit.language.errors import PriorError
 from priorjit.runtime.calls import Caller
 
+MOST_DIMENSIONS = 300  # of particles
 LEAST_COUNTED = 1e-5  # of the prior, for the points that are allowed to be found by trial
 _REPLICATES, _TARGET_ERROR = 16, 5e-4
 _FIRST_POINTS, _MOST_POINTS = 2**14, 2**20  # in each replicate
@@ -43,6 +44,7 @@ class Tally:
     def __init__(self, screen: Caller, has_factors: bool) -> None:
         self._screen, self._has_factors = screen, has_factors
         self.count, self.hits, self.log_top = 0, 0, -math.inf
+        self._best = np.empty(0)  # the point with the top weight
         self._sums = np.zeros(_REPLICATES)  # relative to the top weight
         self._doublings = self._double()
 
@@ -50,12 +52,14 @@ class Tally:
         try:
             rows = self._screen(u)
         except ValueError as fault:
-            raise PriorError(f"the constraints allow a point that is not valid, {fault}") from None
+            subject = "the prior has" if self._has_factors else "the constraints allow"
+            raise PriorError(f"{subject} a point that is not valid, {fault}") from None
         logs = rows[rows[:, -1] > 0, -2] if self._has_factors else np.zeros(np.count_nonzero(rows))
         if (top := logs.max(initial=-np.inf)) == np.inf:
             raise PriorError("a factor is infinite on part of the prior, which then cannot be normalised.")
         if top > self.log_top:
             self._sums, self.log_top = self._sums * math.exp(self.log_top - top), float(top)
+            self._best = u[log_weights(rows, self._has_factors).argmax()]
         logs = logs[logs > -np.inf]
         self._sums[replicate] += np.exp(logs - self.log_top).sum() if self._has_factors else len(logs)
         self.count, self.hits = self.count + len(u), self.hits + len(logs)
@@ -80,6 +84,23 @@ class Tally:
                 return
             yield
 
+    def _may_miss_a_tail(self) -> bool:
+        """Whether a rare part of the prior has such a weight that it may matter, though it was hardly met."""
+        from scipy.special import log_ndtr, ndtr, ndtri
+
+        from priorjit.smc.lines import best_along_axes
+
+        def log_weight(z: np.ndarray) -> np.ndarray:
+            return log_weights(self._screen(ndtr(z.T), strict=False), has_factors=True)
+
+        if not 0 < len(self._best) <= MOST_DIMENSIONS:
+            return False
+        found = best_along_axes(log_weight, ndtri(self._best))
+        places = found[np.arange(found.shape[1]) // 2, np.arange(found.shape[1])]
+        excess, log_mean = log_weight(found) - self.log_top, math.log(self._sums.sum() / self.count)
+        most_share = excess + log_ndtr(-np.abs(places)) - log_mean
+        return bool(np.any((excess > 1) & (most_share > math.log(_TARGET_ERROR))))
+
     def survey(self) -> Survey:
         """Counts until it is clear whether counting will do."""
         for _ in self._doublings:
@@ -90,7 +111,8 @@ class Tally:
                 break
         is_found = self.hits >= max(1, LEAST_COUNTED * self.count)
         is_even = not self._has_factors or self._sums.sum() * _HEAVIEST_POINT >= 1
-        return Survey(is_found, is_found and is_even, self.log_top)
+        is_counted = is_found and is_even and not (self._has_factors and self._may_miss_a_tail())
+        return Survey(is_found, is_counted, self.log_top)
 
     def _error(self) -> float:
         return float(self._sums.std(ddof=1) / math.sqrt(_REPLICATES) / self._sums.mean())

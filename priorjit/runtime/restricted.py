@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from priorjit.language.errors import PriorError
 from priorjit.runtime.calls import Caller
-from priorjit.runtime.counting import Mass, log_weights
+from priorjit.runtime.counting import MOST_DIMENSIONS, Mass, log_weights
 from priorjit.smc.charts import Axes
 from priorjit.smc.checks import problems, until_trusted
 from priorjit.smc.draws import Draws
@@ -20,7 +20,6 @@ from priorjit.smc.populations import Lost, Populations
 if TYPE_CHECKING:
     from priorjit.runtime.compiled import Compiled
 
-MOST_DIMENSIONS = 300
 FAR = 8  # a normal score beyond which a formula may overflow without being at fault
 _PARTICLES, _PARTICLES_A_DIMENSION = 2048, 64  # for draws, and four times as many for the mass
 _MOST_ERROR = 0.25  # of the log mass, and four times as much for draws

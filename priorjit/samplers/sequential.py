@@ -13,9 +13,9 @@ from numba import njit, typeof, types
 from numba.core.errors import TypingError
 
 from priorjit.prior import Prior
-from priorjit.runtime.counting import log_weights
+from priorjit.runtime.counting import MOST_DIMENSIONS, log_weights
 from priorjit.runtime.progress import progress_bar
-from priorjit.runtime.restricted import FAR, MOST_DIMENSIONS, axes_of, lead_to_prior, rows_at
+from priorjit.runtime.restricted import FAR, axes_of, lead_to_prior, rows_at
 from priorjit.runtime.sampling import VALUES_AT_ONCE
 from priorjit.samplers.functions import check_free
 from priorjit.samplers.jitted import argument_counts, extra_arguments

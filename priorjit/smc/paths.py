@@ -19,7 +19,8 @@ _MOST_STAGES, _RUNAWAY = 1000, 100_000
 _ROUNDING = 1e-13  # relative; a region thinner than this is an accident of it
 _DEPTH, _DEPTH_A_DIMENSION = 6, 2.5  # nats of volume beyond the mass; enough to meet a spike a tenth as wide
 _MINOR, _NEGLIGIBLE = math.log(0.1), math.log(1e-3)  # the live particles' mass, beside the shells'
-_MOST_PASSES, _SHORTFALL = 3, 2.5  # the second in standard errors
+_TEMPERED_PASSES, _WEIGHED_PASSES = 3, 3
+_SHORTFALL = 2.5  # standard errors
 
 
 def _next_floor(scores: np.ndarray) -> float:
@@ -124,17 +125,22 @@ def multiply(populations: Populations, evaluate: Evaluate) -> None:
     if populations.restrict(target):
         populations.move()
     start = populations.fork()
-    for passes_left in reversed(range(_MOST_PASSES)):
-        _temper(populations, target)
-        if may_hide_a_spike(populations, target._replace(power=1.0)):
-            _weigh_by_climbing(populations, start.fork(), target)
+    for number in range(_TEMPERED_PASSES + _WEIGHED_PASSES):
+        if number < _TEMPERED_PASSES:
+            _temper(populations, target)
+            if may_hide_a_spike(populations, target._replace(power=1.0)):
+                _weigh_by_climbing(populations, start.fork(), target)
         search = PeakSearch(populations, target._replace(power=1.0))
         beacons = search.covering(start.chart.to_normal(start.particles.points))
         found, mass, chart = search.mass(beacons), populations.whole_mass(), populations.chart
         if not found.log - mass.log > _SHORTFALL * math.hypot(found.error, mass.error):
             return
-        if passes_left:
+        if number + 1 < _TEMPERED_PASSES:
             populations.return_to(start)
             populations.change_chart(chart)
             populations.beacons = beacons
+        else:  # tempering steps over a peak that gains its mass all at once
+            populations.beacons = beacons
+            populations.replace(*search.importance_sample(beacons))
+            populations.move()
     populations.missed_mass = True

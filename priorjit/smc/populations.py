@@ -167,6 +167,12 @@ class Populations:
         self.least_variance += weights.var() / weights.mean() ** 2 / len(weights)
         self.resample(self.weighted(log_weights))
 
+    def replace(self, particles: Particles, log_weights: np.ndarray) -> None:
+        """By an importance sample of the target, whose weights are relative to the standard normal."""
+        self.particles, self.log_masses = particles, np.full(POPULATIONS, -self._unit.log)
+        self.least_variance, self.correlation = self._unit.error**2, 0.0
+        self.reweigh(log_weights)
+
     def pool(self) -> None:
         """Gives all particles the same weight, by mixing the populations of each half."""
         if np.ptp(self.log_masses) == 0:

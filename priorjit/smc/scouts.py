@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from priorjit.smc.chains import Chains, Memory, Particles, Target
+from priorjit.smc.lines import best_along_axes
 from priorjit.smc.mixture import StudentMixture, log_sum
-from priorjit.smc.moves import Differential, Guide
+from priorjit.smc.moves import Coordinates, Differential, Guide
 from priorjit.smc.populations import Estimate, Populations
 
 _SCOUTS, _SCOUT_STEPS, _SCOUT_STEPS_A_DIMENSION, _SCOUT_POWER = 64, 20, 12, 500
@@ -70,37 +71,57 @@ class PeakSearch:
         """Fitted to chains that spread out from one point."""
         ndim, setting = len(summit.points), (self._target, self._chart)
         cloud = summit.take(np.zeros(_CLOUD + _CLOUD_A_DIMENSION * ndim, int))
-        chains, move = Chains(ndim, self._rng), Differential()
+        chains, moves = Chains(ndim, self._rng), (Differential(), Coordinates())
         guide = Guide(self._shape @ self._rng.standard_normal(cloud.points.shape), self._mixture)
-        for _ in range(_SPREADING_STEPS):
+        for move in moves * _SPREADING_STEPS:  # the second for a peak that is narrow along one axis alone
             cloud = chains.step(move, cloud, *setting, guide)
         for _ in range(_CLOUD_FITS):
             guide = Guide(cloud.points, StudentMixture.around(cloud.points))
             cloud = chains.run(cloud, Memory(cloud), *setting, guide, whole=True)
         return StudentMixture.around(cloud.points)
 
+    def _found_along_axes(self) -> np.ndarray:
+        def log_weight(z: np.ndarray) -> np.ndarray:
+            return self._target.log_weight(Particles(z, *self._target.evaluate(z)))
+
+        typical = self._particles.score.argsort()[len(self._particles.score) // 2]
+        start = self._chart.to_normal(self._particles.points[:, [typical]])
+        try:
+            return best_along_axes(log_weight, start[:, 0])
+        except ValueError:  # the model is not valid in a far tail, which no particle has needed
+            return start
+
     def covering(self, z: np.ndarray) -> StudentMixture:
         """The particles' mixture, and a part for each high peak outside it that a climb from `z` finds."""
-        summits, mixture = self._climbed(self._chart.from_normal(z[:, ::_PARTICLES_A_CLIMBER])), self._mixture
-        summits = summits.take(np.flatnonzero(summits.score > np.median(self._particles.score)))
+        draws, mixture = z[:, ::_PARTICLES_A_CLIMBER], self._mixture
+        summits = self._climbed(self._chart.from_normal(np.hstack([draws, self._found_along_axes()])))
+        left = np.flatnonzero(summits.score > np.median(self._particles.score))
 
         def log_weights(particles: Particles) -> np.ndarray:
             return self._log_density(particles) - log_sum(mixture.log_parts(particles.points))
 
         for found in range(_MOST_PEAKS):
-            outside = np.flatnonzero(log_weights(summits) > log_weights(self._particles).max() + _UNCOVERED)
-            if not len(outside):
+            # A few particles may have strayed into a rare slab, and must not pass for having covered it.
+            usual, most = np.quantile(log_weights(self._particles), [0.99, 1])
+            limits = np.where(left < draws.shape[1], most, usual) + _UNCOVERED
+            left = left[log_weights(summits.take(left)) > limits]
+            if not len(left):
                 break
-            highest = outside[summits.score[outside].argmax()]
+            highest = left[summits.score[left].argmax()]
             mixture = mixture.joined(self._part_around(summits.take(np.array([highest]))), 1 / (found + 2))
-            summits = summits.take(outside[outside != highest])
+            left = left[left != highest]
         return mixture
+
+    def importance_sample(self, mixture: StudentMixture) -> tuple[Particles, np.ndarray]:
+        """As many points as there are particles, and their log weights."""
+        points = mixture.sample(len(self._particles.score), self._rng)
+        particles = self._target.at(points, self._chart)
+        logs = self._log_density(particles) + self._chart.log_constant(len(points))
+        return particles, logs - log_sum(mixture.log_parts(points)) - mixture.log_constant
 
     def mass(self, mixture: StudentMixture) -> Estimate:
         """By importance sampling, which may fall short, but hardly ever finds mass that is not there."""
-        points = mixture.sample(len(self._particles.score), self._rng)
-        logs = self._log_density(self._target.at(points, self._chart)) + self._chart.log_constant(len(points))
-        logs -= log_sum(mixture.log_parts(points)) + mixture.log_constant
+        _, logs = self.importance_sample(mixture)
         weights = np.exp(logs - logs.max())
         error = weights.std() / weights.mean() / math.sqrt(len(weights))
         return Estimate(float(logs.max() + np.log(weights.mean())), float(error))

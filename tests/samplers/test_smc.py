@@ -161,3 +161,27 @@ def test_a_seed_gives_the_same_run_on_any_threads(monkeypatch):
     assert (first.logz, first.calls) == (second.logz, second.calls) and (
         first.samples == second.samples
     ).all()
+
+
+@njit
+def one_estimate(x, data):
+    return -0.5 * ((x[0] - data[0]) / data[1]) ** 2 - 0.5 * (x[1] - 1) ** 2
+
+
+@pytest.mark.parametrize(
+    "spike, w, y, s",
+    [(0, 1e-3, 0.055, 0.01), (0, 1e-4, -0.1, 0.01), (0, 1e-5, 6, 1), (1e-3, 1e-3, 0.06, 0.01)],
+)
+def test_a_rare_slab_is_found(spike, w, y, s):
+    first = f"N(0, {spike})" if spike else "0"
+    prior = compiled(f"w = Hyper(0.5)\nb = Mixture([{first}, N(0, 10)], weights=[1 - w, w])\nc = N(0, 1)")
+    mass = np.dot([1 - w, w], stats.norm.pdf(y, 0, np.hypot([spike, 10], s))) * stats.norm.pdf(1, 0, 2**0.5)
+    check(smc(prior.at(w=w), one_estimate, np.array([y, s]), rng=1), np.log(2 * np.pi * s * mass))
+
+
+@pytest.mark.parametrize("w, y, s", [(1e-4, 0.1, 0.01), (1e-3, 0.055, 0.01), (1e-6, 8, 1)])
+def test_a_factor_finds_a_rare_slab(w, y, s):
+    prior = pj.compile(f"b = Mixture([0, N(0, 10)], weights=[{1 - w}, {w}])\nfactor b ~ N({y}, {s})")
+    masses = [1 - w, w] * stats.norm.pdf(y, 0, np.hypot([0, 10], s))
+    assert prior.log_mass == pytest.approx(np.log(masses.sum()), abs=0.3)
+    assert np.mean(prior.sample(2000, rng=0) == 0) == pytest.approx(masses[0] / masses.sum(), abs=0.08)
