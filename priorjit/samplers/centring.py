@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from priorjit.language.errors import nearest
 from priorjit.prior import Prior
 
-_REACH, _HALVINGS = 100.0, 50  # of the search for a centred coordinate, in its inverse hyperbolic sine
+# A centred coordinate is sought as _TINY * sinh(level), which has the same digits in any units.
+_TINY, _REACH, _HALVINGS = 1e-100, 460.0, 50
+_UNIT_DRAWS = 32
 
 
 def _members(prior: Prior, name: str) -> list[str]:
@@ -45,13 +48,20 @@ class Centring:
         job, points = "screened_from_normal" if self._prior.constrained else "from_normal", z.copy()
         wanted = self._prior.compiled.caller(job)(z, strict=False)[:, self._places]
 
-        def columns(levels: np.ndarray | float) -> np.ndarray:
-            points[:, self._is_centred] = np.sinh(levels)
+        def columns(coordinates: np.ndarray | float) -> np.ndarray:
+            points[:, self._is_centred] = coordinates
             return self.forward(points, strict=False)[:, self._places]
 
         direction, levels = np.sign(columns(0.5) - columns(-0.5)), np.zeros(wanted.shape)
         for step in _REACH * 0.5 ** np.arange(1, _HALVINGS):
-            found = columns(levels)
+            found = columns(_TINY * np.sinh(levels))
             levels += step * np.where(np.isnan(found), -np.sign(levels), np.sign(wanted - found) * direction)
-        columns(levels)
+        columns(_TINY * np.sinh(levels))
         return points
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each coordinate, a power of 2 near its spread under the prior. Samplers assume about 1."""
+        z = np.random.default_rng(0).standard_normal((_UNIT_DRAWS, len(self._is_centred)))
+        spread = np.ptp(np.quantile(self.from_normal(z), [0.25, 0.75], axis=0), axis=0)
+        return np.exp2(np.round(np.log2(np.where(self._is_centred & (spread > 0), spread, 1.0))))

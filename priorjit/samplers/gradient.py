@@ -179,7 +179,19 @@ class Density(Kernel):
             raise ValueError(
                 f"the likelihood or its gradient is finite at none of {_MOST_DRAWS:,} draws of the prior."
             )
-        return typical_points(self, np.resize(found, (wanted, self.ndim)), generator)[:count]
+        draws = np.resize(found, (wanted, self.ndim)) / self.units
+        return typical_points(self.in_units, draws, generator)[:count] * self.units
+
+    @property
+    def units(self) -> np.ndarray:
+        """The size of each coordinate: 1, or for a centred one about its spread under the prior."""
+        return self._centring.units
+
+    def in_units(self, point: np.ndarray, gradient: np.ndarray) -> float:
+        """The density at `point * units`, with its gradient by `point`."""
+        value = self(point * self.units, gradient)
+        gradient *= self.units
+        return value
 
     @functools.cached_property
     def cfunc(self) -> Any:
@@ -205,7 +217,7 @@ def log_density(
     loglike_and_grad: Any,
     data: Any = None,
     *,
-    centred: Iterable[str] = (),
+    centred: Iterable[str] | None = (),
     normalised: bool | None = None,
 ) -> Density:
     """A jitted `density(z, gradient)`, which returns the log of prior times likelihood and fills `gradient`.
@@ -222,5 +234,5 @@ def log_density(
     If it is `normalised`, the density integrates to the evidence. By default it is, unless the constraints
     or factors are so tight that their mass would take a sampler of its own to find.
     """
-    names = (centred,) if isinstance(centred, str) else tuple(centred)
+    names = (centred,) if isinstance(centred, str) else tuple(() if centred is None else centred)
     return Density(prior, loglike_and_grad, data, names, normalised)

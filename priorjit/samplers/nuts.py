@@ -58,14 +58,14 @@ def nutpie(
     from nutpie.compiled_pyfunc import from_pyfunc
 
     density = log_density(prior, loglike_and_grad, data, centred=centred, normalised=False)
-    variables, starts = list(_variables(prior.names)), density.starts(2 * chains, seed)
+    variables, starts = list(_variables(prior.names)), density.starts(2 * chains, seed) / density.units
 
     def value_and_gradient(z: np.ndarray) -> tuple[float, np.ndarray]:
         gradient = np.empty(len(z))
-        return density(z, gradient), gradient
+        return density.in_units(z, gradient), gradient
 
     def named(z: np.ndarray) -> dict[str, np.ndarray]:
-        columns = density.columns(z)
+        columns = density.columns(z * density.units)
         return {variable.name: np.asarray(columns[variable.positions]) for variable in variables}
 
     dims = {v.name: tuple(f"{v.name}_dim_{k}" for k in range(len(v.indices))) for v in variables}

@@ -86,3 +86,18 @@ def test_a_wrong_name_is_refused(name, message):
         pj.samplers.log_density(
             pj.compile("effect = N(0, 1)\ntwice = 2 * effect"), groups, (MEANS, 1.0), centred=[name]
         )
+
+
+@pytest.mark.parametrize("unit", [1e-21, 1e30])
+def test_centred_chains_move_in_any_units(unit):
+    prior = pj.compile(f"mu = N(0, {5 * unit})\neffect[i] = N(mu, {2 * unit}) for i in range(4)")
+    means = np.array([1.0, 3, -2, 5])
+    data = means * unit, 0.05 * unit
+    density = pj.samplers.log_density(prior, groups, data, centred="effect")
+    starts = density.columns(density.starts(rng=0)) / unit
+    assert np.abs(starts[:, 1:] - means).max() < 0.25 and starts.std(axis=0).min() > 1e-3
+    pytest.importorskip("nutpie")
+    trace = pj.samplers.nutpie(prior, groups, data, centred="effect", chains=2, seed=1, progress_bar=False)
+    mu, variance = trace.posterior["mu"].values / unit, 1 / (1 / 25 + 4 / 4.0025)
+    assert mu.mean() == pytest.approx(variance * means.sum() / 4.0025, abs=0.15)
+    assert mu.std() == pytest.approx(variance**0.5, rel=0.1)
