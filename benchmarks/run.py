@@ -10,19 +10,9 @@ from pathlib import Path
 from harness import report, row
 
 MODULES = [
-    *[
-        "transforms",
-        "plates",
-        "hypers",
-        "gallery",
-        "densities",
-        "families",
-        "composites",
-        "samplers",
-        "bilby_files",
-    ],
-    *["command_line", "shrinkage", "summaries", "joint", "declarations", "start_up", "machines"],
-    "evidences",
+    *["transforms", "plates", "loops", "hypers", "population", "gallery", "densities", "families"],
+    *["composites", "samplers", "evidences", "bilby_files", "command_line", "shrinkage", "summaries"],
+    *["joint", "declarations", "start_up", "machines"],
 ]
 
 

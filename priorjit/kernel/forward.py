@@ -42,7 +42,7 @@ def input_check(job: Job, value: Expression, is_loop: bool) -> Body:
         "from_cube": "seen = with_coordinate(seen, value)",
         "from_normal": "seen += clip(value, 0.0, 0.0)",
     }
-    if job.reads not in templates or job.trusted:
+    if job.reads not in templates:
         return ()
     return quoted(templates[job.reads], seen=Name("seen_lanes" if is_loop else "seen"), value=value)
 
@@ -156,7 +156,7 @@ def effects(site: Site, job: Job) -> Body:
         "status = check_each(status, holds, at, i)" if form.is_loop else "status = check(status, holds, at)"
     )
     for condition, status in [("valid", "fault"), ("sound", "failure")]:
-        if recipe.gives(condition) and not job.trusted:
+        if recipe.gives(condition):
             body += quoted(template, status=Name(status), holds=site.own(condition), at=site.position())
     return body
 

@@ -18,7 +18,6 @@ class Job(NamedTuple):
     reads: Literal["from_cube", "from_normal", "columns"]
     gives: Literal["outputs", "density", "gradient", "hyper_gradient", "pullback"]
     screened: bool = False  # the last output says if the constraints allow the row; if not, it has no faults
-    trusted: bool = False  # another kernel has passed this very input, so nothing is checked again
     by_row: bool = False  # some hyper-parameters have a value for each row
 
     @property

@@ -6,14 +6,14 @@ import functools
 import re
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from typing import Any, cast
 
 import lark
 
 from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, TOO_DEEP, PriorError, Span
 from priorjit.language.guesses import WAYS_OUT
 from priorjit.language.own_functions import inlined
-from priorjit.language.syntax import Tree
+from priorjit.language.syntax import Kind, Tree
 
 _OPERATIONS = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floor_div", "%": "mod", "**": "pow"},
@@ -183,7 +183,7 @@ def _tree(source: Source, parsed: Any, depth: int = 0) -> Tree:
         value = float(tokens[0]) if rule == "number" else _unquoted(tokens[0])
     elif tokens:
         value = str(tokens[0])
-    return Tree(rule, value, children, span)
+    return Tree(cast(Kind, rule), value, children, span)
 
 
 def parse(text: str) -> list[Tree]:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from priorjit.language.errors import Span
+
+Kind = Literal[
+    "definition", "hidden", "requirement", "factor", "own_function", "annotation", "targets", "target",
+    "loop", "number", "string", "name", "chain", "comparison", "apply", "call", "keyword", "function",
+    "index", "slice", "none", "list", "comprehension",
+]  # fmt: skip
 
 
 class Tree(NamedTuple):
@@ -17,6 +23,7 @@ class Tree(NamedTuple):
     | factor        |                   | term of the log density, loops...         |
     | own_function  | name              | parameters..., body; gone after `parse`   |
     | annotation    | kind, name, text  | none; from Python, for a column or plate  |
+    | targets       |                   | one target, or several to unpack into     |
     | target        | name              | indices                                   |
     | loop          | name              | what it runs over                         |
     | number, string, name | itself     |                                           |
@@ -33,7 +40,7 @@ class Tree(NamedTuple):
     | comprehension |                   | item, loops...                            |
     """
 
-    kind: str
+    kind: Kind
     value: Any
     children: tuple[Tree, ...]
     span: Span

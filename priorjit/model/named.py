@@ -88,7 +88,8 @@ class Named:
 
     def _add_turns(self, run: Run, name: str, indices: np.ndarray, value: Result) -> None:
         """A value whose nodes have an element for each turn."""
-        items = items_of(value)
+        if not (items := items_of(value)):
+            return
         varies = [isinstance(item, Node) and item.stage is not Stage.FIXED for item in items]
         if not any(varies) or is_fixed_array(value):
             by_turn = np.empty((len(indices), len(items)))

@@ -20,6 +20,7 @@ from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.runtime.binding import Binder, Binding
 from priorjit.runtime.calls import Caller
+from priorjit.runtime.collector import paused_collector
 from priorjit.runtime.constraints import Constraints
 from priorjit.runtime.counting import Mass
 from priorjit.runtime.cumulating import CumulatingCaller, cumulated_laws
@@ -47,7 +48,6 @@ TASKS = {
     "log_factor": Task(Job("columns", "outputs"), "log_factor"),
     "complete": Task(Job("columns", "outputs"), "complete"),
     "screened_complete": Task(Job("columns", "outputs", screened=True), "complete"),
-    "unnormalised_logpdf": Task(Job("columns", "density"), "density"),
     "logpdf": Task(Job("columns", "density"), "density", is_normalised=True),
     "grad_logpdf": Task(Job("columns", "gradient"), "density", is_normalised=True),
     "grad_hyper": Task(Job("columns", "hyper_gradient"), "density"),
@@ -64,6 +64,7 @@ class _Shared:
         self.constraints: Constraints | None = None  # if no binding changes them
         self._executables: dict[tuple[Task, tuple[int, ...]], Executable] = {}
 
+    @paused_collector()
     def executable(self, task: Task, by_row: tuple[int, ...]) -> Executable:
         if (found := self._executables.get((task, by_row))) is None:
             laws = {**self.laws, **self.cumulated} if task.cumulates else self.laws

@@ -167,7 +167,6 @@ def test_factors():
     x = rng.normal(size=(4, 9))
     wanted = -0.5 * (np.diff(x) ** 2).sum(axis=1) - 3 * x[:, 0] ** 4
     assert np.allclose(prior.log_factor(x), wanted) and prior.constrained
-    density = prior.compiled.caller("unnormalised_logpdf")
-    assert np.allclose(density(x), wanted + stats.norm.logpdf(x).sum(axis=1))
+    assert np.allclose(prior.without_factors().logpdf(x), stats.norm.logpdf(x).sum(axis=1))
     with pytest.raises(pj.PriorError, match="has factors"):
         prior.transform(np.full(9, 0.5))

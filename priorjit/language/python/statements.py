@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from priorjit.language.python.expression import Data, Expression, Operand, Text,
 from priorjit.language.python.external import External
 from priorjit.language.python.foreign import ScipyTables
 from priorjit.language.python.values import ExpressionArray
-from priorjit.language.syntax import Tree
+from priorjit.language.syntax import Kind, Tree
 from priorjit.model.distributions import MOST_IN_FORMULA
 from priorjit.model.expressions import PYTHON_NAMES
 
@@ -68,7 +68,7 @@ class _Writer:
         self._tables = ScipyTables()
         self._formula_size = 0
 
-    def tree(self, kind: str, value: Any = None, *children: Tree) -> Tree:
+    def tree(self, kind: Kind, value: Any = None, *children: Tree) -> Tree:
         return Tree(kind, value, children, self.span)
 
     def hidden_statements(self) -> list[Tree]:
@@ -110,7 +110,7 @@ class _Writer:
         if isinstance(value, Data):
             return self.tree("name", self._data_name(value))
         if isinstance(value, Text):
-            return self.tree(operation, value.text)
+            return self.tree(cast(Kind, operation), value.text)
         if operation == "function":
             self._formula_size = 0
             variable, body = (self.value(item, depth) for item in operands)
@@ -120,7 +120,7 @@ class _Writer:
             return self._chain(value, depth)
         children = [self.value(item, depth) for item in operands]
         if operation in ("list", "index", "slice", "none"):
-            return self.tree(operation, None, *children)
+            return self.tree(cast(Kind, operation), None, *children)
         if isinstance(value, External):
             return self.tree("call", self._function_name(value.pair), *children)
         if operation in COMPARISONS:
