@@ -299,7 +299,7 @@ class Prior:
     @property
     def source(self) -> str:
         """The generated Python of the transform."""
-        from priorjit.display.source import named_source
+        from priorjit.display.captions import named_source
 
         return named_source(self.without_constraints().compiled.program("transform"))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from priorjit.kernel import code
-from priorjit.kernel.code import Call, Expression, Function, Module, Name, Number, Statement
+from priorjit.kernel.code import Definition, Expression, Invocation, Module, Name, Number, Statement
 from priorjit.kernel.library import HOMES
 
 _BINDING = [
@@ -49,11 +49,11 @@ class _Printer:
     def _with_strength(self, expression: Expression) -> tuple[str, int]:
         if isinstance(expression, Name):
             return self._name(expression), _ATOM
-        if isinstance(expression, code.Text):
+        if isinstance(expression, code.String):
             return repr(expression.value), _ATOM
         if isinstance(expression, Number):
             return repr(expression.value), _PREFIX if expression.value < 0 else _ATOM
-        if isinstance(expression, Call):
+        if isinstance(expression, Invocation):
             return f"{expression.function}({self._listed(expression.operands)})", _ATOM
         operator, operands = expression.operator, expression.operands
         if operator == ",":
@@ -124,7 +124,7 @@ class _Printer:
                 case code.While(value, inner):
                     yield from self._block(f"while {self.expression(value)}", inner)
 
-    def function(self, function: Function) -> str:
+    def function(self, function: Definition) -> str:
         self._comment = ""
         heading, *lines = self._block(f"def {function.name}({', '.join(function.parameters)})", function.body)
         decorators = [f"@{self.expression(function.decorator)}"] if function.decorator else []
@@ -139,7 +139,7 @@ def _global_names(body: Iterable[Statement], parameters: Iterable[str] = ()) -> 
     local = {name.text for name in code.names_in(targets) if name.owner is None} | set(parameters)
     used = list(code.parts_in(body))
     read = {part.text for part in used if isinstance(part, Name) and part.owner is None}
-    return (read - local) | {part.function for part in used if isinstance(part, Call)}
+    return (read - local) | {part.function for part in used if isinstance(part, Invocation)}
 
 
 def _imports(module: Module) -> list[str]:

@@ -25,7 +25,7 @@ _LINE_BREAK = "\ue000"  # stands for one inside a quoted cell, so that a row is 
 _ROWS_AT_ONCE = 2**13
 
 
-class Estimates(NamedTuple):
+class EstimateTable(NamedTuple):
     values: np.ndarray  # a row for each of the chosen columns, with NaN for a missing value
     other_names: list[str]
     others: list[list[str]]  # each row's remaining cells
@@ -102,7 +102,7 @@ class _EstimateTable(TextTable):
         is_number = self._layout.decimal_comma and "," in cell and not np.isnan(self._number(cell))
         return cell.replace(".", "").replace(",", ".") if is_number else cell
 
-    def estimates(self, chosen: Sequence[int]) -> Estimates:
+    def estimates(self, chosen: Sequence[int]) -> EstimateTable:
         """The first two columns are estimates and their standard errors."""
         kept = [column for column in range(self.width) if column not in chosen]
         values, others = [], []
@@ -129,10 +129,10 @@ class _EstimateTable(TextTable):
             if np.isnan(numbers).all():
                 raise ValueError(f"{self._title(column)} of {self._path} holds no number.")
         names = [self.names[column] if self.names else str(column) for column in kept]
-        return Estimates(columns, names, others)
+        return EstimateTable(columns, names, others)
 
 
-def read_estimates(path: Path, columns: dict[str, str]) -> Estimates:
+def read_estimates(path: Path, columns: dict[str, str]) -> EstimateTable:
     """`columns` maps each option to its column's name, or to its position from 0."""
     table = _EstimateTable(path, {name.casefold() for name in columns.values()})
     chosen = [
@@ -150,7 +150,7 @@ def _as_text(cell: str) -> str:
     return (f"'{cell}" if is_formula else cell).replace(_LINE_BREAK, "\n")
 
 
-def write_results(file: IO[bytes], given: Estimates, results: Any) -> None:
+def write_results(file: IO[bytes], given: EstimateTable, results: Any) -> None:
     """`results` is a fit's table, which follows the input's other columns."""
     names = [f"{name}_given" if name in results else name for name in given.other_names]
     rows = itertools.chain([[*names, *results]], _joined(given.others, results.to_numpy()))

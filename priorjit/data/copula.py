@@ -17,12 +17,12 @@ import numpy as np
 from scipy.special import rel_entr
 
 from priorjit.data import holdout, mixtures
-from priorjit.data.mixtures import Mixture, Points
+from priorjit.data.mixtures import NormalMixture, Points
 from priorjit.data.smoothing import checked_samples, circular_density, sample_density, wrapped
 from priorjit.data.warps import (
-    Curve,
     Fit,
     Scale,
+    WarpCurve,
     best_match,
     log_product,
     mean_log,
@@ -39,21 +39,21 @@ _WORTH_SPLITTING = 0.02  # in nats, which independent groups must gain for the w
 _WORTH_A_PART = 5e-4  # in nats a dimension: of scales that do about as well, the simplest is kept
 
 
-class Group(NamedTuple):
+class ColumnGroup(NamedTuple):
     """Columns that are independent of the rest."""
 
     columns: list[int]
     scales: Sequence[Scale]
-    mixture: Mixture  # on those scales
+    mixture: NormalMixture  # on those scales
     fit: Fit
 
 
-def _log_density(groups: Sequence[Group], values: np.ndarray) -> np.ndarray:
+def _log_density(groups: Sequence[ColumnGroup], values: np.ndarray) -> np.ndarray:
     return np.sum([group.fit.log_density(values[group.columns]) for group in groups], axis=0)
 
 
 def _quality(
-    groups: list[Group], marginals: Sequence[Curve], fitted: Points, held: Points
+    groups: list[ColumnGroup], marginals: Sequence[WarpCurve], fitted: Points, held: Points
 ) -> dict[str, float]:
     """How a fit does on samples that it has not seen.
 
@@ -80,7 +80,7 @@ def _quality(
     }
 
 
-def _independent_columns(points: Points, marginals: Sequence[Curve]) -> list[list[int]]:
+def _independent_columns(points: Points, marginals: Sequence[WarpCurve]) -> list[list[int]]:
     """Groups between which no two columns share more information than chance would give."""
     from scipy.sparse.csgraph import connected_components
 
@@ -95,7 +95,9 @@ def _independent_columns(points: Points, marginals: Sequence[Curve]) -> list[lis
     return [np.flatnonzero(labels == label).tolist() for label in range(count)]
 
 
-def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, held: Points | None) -> Group:
+def _searched(
+    columns: list[int], marginals: Sequence[WarpCurve], fitted: Points, held: Points | None
+) -> ColumnGroup:
     """The fit of these columns on the scale that predicts the held-out samples best."""
     own, fitted = [marginals[k] for k in columns], fitted.of(columns)
     choices = [tuple(normal_scores(marginal, fitted.effective_size) for marginal in own)]
@@ -111,7 +113,7 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
                 mixture.posterior(on_scales(scales, part).values)[0] @ part.shares for part in (fitted, held)
             ]
             mixture = mixture._replace(weights=sizes @ masses / sizes.sum())
-        trials.append(Group(columns, scales, mixture, best_match(own, mixture, scales, fitted)))
+        trials.append(ColumnGroup(columns, scales, mixture, best_match(own, mixture, scales, fitted)))
     # Each size is validated by now. The fitted samples count too, since they alone may show a small mode.
     parts = [off_the_ends(part, own) for part in (fitted, held) if part]
     logs = [[mean_log(trial.fit.log_density(part.values), part) for part in parts] for trial in trials]
@@ -120,8 +122,8 @@ def _searched(columns: list[int], marginals: Sequence[Curve], fitted: Points, he
 
 
 def _fitted(
-    values: np.ndarray, shares: np.ndarray, marginals: list[Curve]
-) -> tuple[list[Group], dict[str, float]]:
+    values: np.ndarray, shares: np.ndarray, marginals: list[WarpCurve]
+) -> tuple[list[ColumnGroup], dict[str, float]]:
     points = holdout.untied(holdout.thinned(values, shares, _MOST_SEARCHED), marginals)
     every_column = list(range(len(marginals)))
     if (is_held := holdout.held_out(points, marginals)) is None:
@@ -142,7 +144,7 @@ def _fitted(
     for number, (columns, scales, mixture, _) in enumerate(groups):
         mixture = mixtures.refined(on_scales(scales, points.of(columns)), mixture, 15)
         fit = best_match([marginals[k] for k in columns], mixture, scales, points.of(columns))
-        groups[number] = Group(columns, scales, mixture, fit)
+        groups[number] = ColumnGroup(columns, scales, mixture, fit)
     return groups, quality
 
 
@@ -156,7 +158,7 @@ def _rounding_steps(x: np.ndarray) -> np.ndarray:
     return np.zeros_like(x)
 
 
-def _check_rank(values: np.ndarray, shares: np.ndarray, marginals: Sequence[Curve]) -> None:
+def _check_rank(values: np.ndarray, shares: np.ndarray, marginals: Sequence[WarpCurve]) -> None:
     if len(values) <= values.shape[1]:
         raise ValueError(f"`samples` needs more rows than columns, but its shape is {values.shape}")
     lower, middle, upper = np.transpose(
@@ -199,10 +201,10 @@ def fit_joint(
     marginals = []
     for k, x in enumerate(values.T):
         if periodic[k]:
-            marginals.append(Curve(*circular_density(x, shares, low[k], high[k])))
+            marginals.append(WarpCurve(*circular_density(x, shares, low[k], high[k])))
             x[x < marginals[k].knots[0]] += high[k] - low[k]
         else:
-            marginals.append(Curve(*sample_density(x, shares, None, low[k], high[k])))
+            marginals.append(WarpCurve(*sample_density(x, shares, None, low[k], high[k])))
     _check_rank(values, shares, marginals)
     with np.errstate(all="ignore"):
         groups, quality = _fitted(values, shares, marginals)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorjit.data.formats import open_table
-from priorjit.data.tables import Table
+from priorjit.data.tables import SampleTable
 
 Column = str | int
 
@@ -54,7 +54,7 @@ def read_samples(paths: Sequence[Path], choice: Choice) -> Samples:
     return samples_in((_open(path, expected, expects_several) for path in paths), choice)
 
 
-def samples_in(tables: Iterable[Table], choice: Choice) -> Samples:
+def samples_in(tables: Iterable[SampleTable], choice: Choice) -> Samples:
     parts, first = [], None
     for table in tables:
         first = first or (table.names, table.width, table.contents())
@@ -70,7 +70,7 @@ def samples_in(tables: Iterable[Table], choice: Choice) -> Samples:
     return Samples(np.concatenate(values), shares, np.concatenate(numbers) if numbers else None)
 
 
-def sample_width(table: Table, choice: Choice) -> int:
+def sample_width(table: SampleTable, choice: Choice) -> int:
     """The number of columns that hold samples."""
     return len(_chosen_columns(table, choice)[0])
 
@@ -81,7 +81,9 @@ def from_logs(log_weights: np.ndarray) -> np.ndarray:
     return np.exp(log_weights - np.nan_to_num(log_weights.max()))
 
 
-def _chosen_columns(table: Table, choice: Choice) -> tuple[list[int], int | None, int | None, int | None]:
+def _chosen_columns(
+    table: SampleTable, choice: Choice
+) -> tuple[list[int], int | None, int | None, int | None]:
     """Those of the samples, the weights, the log weights and the chains."""
     chosen = [column_index(table, entry, "column") for entry in _as_list(choice.column)]
     if len(set(chosen)) < len(chosen):
@@ -104,7 +106,7 @@ def _chosen_columns(table: Table, choice: Choice) -> tuple[list[int], int | None
     return chosen, weight_column, log_column, chain_column
 
 
-def _one_table(table: Table, choice: Choice) -> tuple[Any, ...]:
+def _one_table(table: SampleTable, choice: Choice) -> tuple[Any, ...]:
     """The samples, their weights, the logs of more weights, and their chains."""
     chosen, weight_column, log_column, chain_column = _chosen_columns(table, choice)
     terms = [_first_named(table, [name]) for name in _COBAYA_TERMS]
@@ -130,7 +132,9 @@ def _one_table(table: Table, choice: Choice) -> tuple[Any, ...]:
     return values[:, 0] if is_one_column else values[:, : len(chosen)], read.get(weight_column), logs, chains
 
 
-def _cobaya_temperature(table: Table, posterior: np.ndarray, prior: np.ndarray, chi2: np.ndarray) -> float:
+def _cobaya_temperature(
+    table: SampleTable, posterior: np.ndarray, prior: np.ndarray, chi2: np.ndarray
+) -> float:
     """cobaya divides `minuslogpost` by the temperature, and leaves the terms of that sum as they are."""
     whole, rounding = prior + chi2 / 2, 1e-3 + 1e-6 * np.abs([prior, chi2]).max()
     if np.ptp(whole - posterior) < rounding:
@@ -185,7 +189,7 @@ def _is_ordered(x: np.ndarray) -> bool:
     return bool((np.diff(x) >= 0).all() or (np.diff(x) <= 0).all())
 
 
-def _open(path: Path, expected: Sequence[Column | None], expects_several: bool) -> Table:
+def _open(path: Path, expected: Sequence[Column | None], expects_several: bool) -> SampleTable:
     names = {name.casefold() for name in expected if isinstance(name, str)}
     return open_table(Path(path), names, expects_several)
 
@@ -196,12 +200,12 @@ def _as_list(column: Column | Sequence[Column] | None) -> list[Column]:
     return [column] if isinstance(column, str) or not np.iterable(column) else list(column)  # type: ignore
 
 
-def _named_columns(table: Table) -> list[int]:
+def _named_columns(table: SampleTable) -> list[int]:
     """Every column, but for the row numbers that pandas and R write under an empty name."""
     return [index for index in range(table.width) if not table.names or table.names[index]]
 
 
-def column_index(table: Table, column: Column, argument: str) -> int:
+def column_index(table: SampleTable, column: Column, argument: str) -> int:
     if isinstance(column, bool) or not isinstance(column, str | int | np.integer):
         raise ValueError(f"`{argument}` must be a name or an index from 0, but it is {column!r}")
     if not isinstance(column, str):
@@ -218,7 +222,7 @@ def column_index(table: Table, column: Column, argument: str) -> int:
     return matches[0]
 
 
-def _matches(table: Table, wanted: str) -> list[int]:
+def _matches(table: SampleTable, wanted: str) -> list[int]:
     names = table.names or []
     exact = [index for index, name in enumerate(names) if name == wanted]
     return exact or [
@@ -226,11 +230,11 @@ def _matches(table: Table, wanted: str) -> list[int]:
     ]
 
 
-def _first_named(table: Table, names: Sequence[str]) -> int | None:
+def _first_named(table: SampleTable, names: Sequence[str]) -> int | None:
     return next((index for name in names for index in _matches(table, name)), None)
 
 
-def _elements(table: Table, name: str) -> list[int]:
+def _elements(table: SampleTable, name: str) -> list[int]:
     """The columns b.1 or b[0] and so on of a vector, or b.1.1 and so on of a matrix."""
     element = re.compile(re.escape(name) + r"(?:[.\[](\d+)\]?|(?:\.\d+)+|\[[\d, ]+\])")
     found = {k: match for k, title in enumerate(table.names or []) if (match := element.fullmatch(title))}
@@ -238,7 +242,7 @@ def _elements(table: Table, name: str) -> list[int]:
     return sorted(found, key=lambda k: int(found[k][1] or 0))
 
 
-def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
+def _by_name(table: SampleTable, declared: Sequence[str]) -> list[int]:
     """The declared names' columns, if the table has them all. A lone name may stand for its elements."""
     # These outrank a column in another letter case: Stan models often have both `Z` and `z`.
     is_lone = len(declared) == 1 and declared[0] not in (table.names or [])
@@ -250,7 +254,7 @@ def _by_name(table: Table, declared: Sequence[str]) -> list[int]:
     return chosen if len(set(chosen)) == len(chosen) else []
 
 
-def _check_order(table: Table, declared: Sequence[str], chosen: list[int]) -> None:
+def _check_order(table: SampleTable, declared: Sequence[str], chosen: list[int]) -> None:
     """Columns that are taken in order must not contradict the names that do match."""
     for name, index in zip(declared, chosen, strict=False):
         if (matches := _matches(table, name)) and index not in matches:
@@ -262,7 +266,7 @@ def _check_order(table: Table, declared: Sequence[str], chosen: list[int]) -> No
 
 
 def _could_weigh(
-    table: Table, column: int, is_log: bool, weight_column: int | None, log_column: int | None
+    table: SampleTable, column: int, is_log: bool, weight_column: int | None, log_column: int | None
 ) -> bool:
     """Whether its values could be weights, and other ones than those in use."""
     in_use = [index for index in (weight_column, log_column) if index is not None][:1]
@@ -280,7 +284,7 @@ def _could_weigh(
 
 
 def _weight_column(
-    table: Table, weights: Column | None, log_column: int | None, chosen: list[int]
+    table: SampleTable, weights: Column | None, log_column: int | None, chosen: list[int]
 ) -> int | None:
     if isinstance(weights, str) and weights.casefold() == "equal":
         return None

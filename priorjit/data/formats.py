@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.data.tables import IN_INDEX, ArrayTable, Table, TextTable, text_of
+from priorjit.data.tables import IN_INDEX, ArrayTable, SampleTable, TextTable, text_of
 
 _CHAIN_NUMBER = r"(?:[_.]\d+)?"
 _SAVED_WARM_UP = re.compile(rb"^#\s*save_warmup\s*=\s*(1|true)", re.MULTILINE)
@@ -48,7 +48,7 @@ def companions(path: Path) -> list[Path]:
     return [file for suffix in (".paramnames", ".properties.ini") if (file := _getdist_file(path, suffix))]
 
 
-def _name_as_getdist(table: Table, path: Path) -> None:
+def _name_as_getdist(table: SampleTable, path: Path) -> None:
     """Its chains hold a weight, minus the log posterior, and the parameters. A star marks a derived one."""
     if table.names or not (listing := _getdist_file(path, ".paramnames")):
         return
@@ -84,7 +84,7 @@ def _without_warm_up(path: Path, data: bytes) -> bytes:
     return _WARM_UP_ENDS.join([*runs, rest])
 
 
-def _npy(path: Path) -> Table:
+def _npy(path: Path) -> SampleTable:
     try:
         with path.open("rb") as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
@@ -108,14 +108,14 @@ def _numbers(values: Any) -> np.ndarray:
     return np.array([""])
 
 
-def _bilby_table(path: Path, posterior: Mapping[str, Any], sampled: Collection[str]) -> Table:
+def _bilby_table(path: Path, posterior: Mapping[str, Any], sampled: Collection[str]) -> SampleTable:
     names = list(posterior)
     table = ArrayTable(path, names, [_numbers(values) for values in posterior.values()])
     table.parameters = [names.index(name) for name in sampled if name in names] or None
     return table
 
 
-def _bilby_json(path: Path) -> Table:
+def _bilby_json(path: Path) -> SampleTable:
     try:
         result = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
         return _bilby_table(path, result["posterior"]["content"], result.get("search_parameter_keys") or ())
@@ -123,7 +123,7 @@ def _bilby_json(path: Path) -> Table:
         raise ValueError(f"{path} is not a whole bilby result in JSON, with a posterior") from None
 
 
-def _bilby_hdf5(path: Path) -> Table:
+def _bilby_hdf5(path: Path) -> SampleTable:
     try:
         import h5py
     except ImportError:
@@ -138,7 +138,7 @@ def _bilby_hdf5(path: Path) -> Table:
             raise ValueError(f"{path} is not a whole bilby result in HDF5, with a posterior") from None
 
 
-def open_table(path: Path, expected_names: Collection[str], expects_several: bool) -> Table:
+def open_table(path: Path, expected_names: Collection[str], expects_several: bool) -> SampleTable:
     """The arguments after the path help to find the header of a text file: see `Layout`."""
     name = path.name.lower()
     try:

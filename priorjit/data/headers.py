@@ -23,7 +23,7 @@ _NO_PAIR_OF_INTEGERS = re.compile(r"^[^,]*$|,0\d|^[-\u2212]0,")
 _BAD_VALUE = re.compile(r"^#|\d\W\d")
 
 
-class Layout:
+class FileLayout:
     """Of several lines that could be the header, the one with most of `expected_names` (lower case) is taken.
 
     `expects_several` says that the caller needs more than one column.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from priorjit.data.mixtures import Points
-from priorjit.data.warps import Curve
+from priorjit.data.warps import WarpCurve
 
 _FEWEST_TO_HOLD_OUT = 50
 _BLOCKS, _FOLDS, _RANKS_COMPARED = 60, 5, 100
@@ -41,7 +41,7 @@ def thinned(values: np.ndarray, shares: np.ndarray, most: int) -> Points:
     return points.subset(points.shares > 1e-4 / len(points.shares))
 
 
-def untied(points: Points, marginals: Sequence[Curve]) -> Points:
+def untied(points: Points, marginals: Sequence[WarpCurve]) -> Points:
     """A value that many samples share is spread as its marginal is, or a part would collapse on it."""
     values, random = points.values.copy(), np.random.RandomState(0)
     for x, marginal in zip(values, marginals, strict=True):
@@ -53,13 +53,13 @@ def untied(points: Points, marginals: Sequence[Curve]) -> Points:
     return Points(values, points.shares)
 
 
-def rank_cells(points: Points, marginals: Sequence[Curve], cells: int) -> list[np.ndarray]:
+def rank_cells(points: Points, marginals: Sequence[WarpCurve], cells: int) -> list[np.ndarray]:
     """For each column, which of so many cells of equal mass each point is in."""
     levels = [marginal.cdf(x) for marginal, x in zip(marginals, points.values, strict=True)]
     return [(u * cells).astype(int).clip(max=cells - 1) for u in levels]
 
 
-def held_out(points: Points, marginals: Sequence[Curve]) -> np.ndarray | None:
+def held_out(points: Points, marginals: Sequence[WarpCurve]) -> np.ndarray | None:
     """Which points to hold out. They come in blocks, since neighbours in a chain are alike."""
     if points.effective_size < max(_FEWEST_TO_HOLD_OUT, 3 * len(points.values)):
         return None

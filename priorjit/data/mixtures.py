@@ -34,7 +34,7 @@ class Points(NamedTuple):
         return Points(self.values.compress(kept, axis=1), self.shares[kept] / self.shares[kept].sum())
 
 
-class Mixture(NamedTuple):
+class NormalMixture(NamedTuple):
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (K, d)
     whiteners: np.ndarray  # (K, d, d): the inverses of the covariances' Cholesky factors
@@ -64,9 +64,9 @@ class Mixture(NamedTuple):
     def sds(self) -> np.ndarray:
         return np.linalg.norm(np.linalg.inv(self.whiteners), axis=2)
 
-    def moved(self, shift: np.ndarray, factor: np.ndarray) -> Mixture:
+    def moved(self, shift: np.ndarray, factor: np.ndarray) -> NormalMixture:
         """That of `shift + factor @ y`, for a lower triangular factor."""
-        return Mixture(
+        return NormalMixture(
             self.weights, shift + self.means @ factor.T, np.tril(self.whiteners @ np.linalg.inv(factor))
         )
 
@@ -94,7 +94,9 @@ def _shrunk(estimates: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return common + kept.clip(min=0) * (estimates - common)
 
 
-def _regularised(weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, size: float) -> Mixture:
+def _regularised(
+    weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, size: float
+) -> NormalMixture:
     """Within a part, each coordinate is a regression on those before it.
 
     Most of its coefficients are alike in all parts. Sharing those lets a curve in two of many dimensions have
@@ -104,7 +106,7 @@ def _regularised(weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
     identity = np.eye(dimensions)
     whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
     if len(weights) == 1:
-        return Mixture(weights, means, whiteners)
+        return NormalMixture(weights, means, whiteners)
     precisions = np.diagonal(whiteners, axis1=1, axis2=2)
     noise = 1 / (precisions**2 * (counts - np.arange(dimensions)).clip(min=1))
     leverage = np.roll(np.cumsum(whiteners**2, axis=1), 1, axis=1) * np.tri(dimensions, k=-1)
@@ -115,7 +117,7 @@ def _regularised(weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
     shared = _shrunk(intercepts, noise)
     variances = np.sum((rows @ covariances) * rows, axis=2).clip(min=_RIDGE) + (intercepts - shared) ** 2
     variances = np.exp(_shrunk(np.log(variances) + 2 / counts, np.broadcast_to(2 / counts, variances.shape)))
-    return Mixture(
+    return NormalMixture(
         weights, np.linalg.solve(rows, shared[..., None])[..., 0], rows / np.sqrt(variances)[..., None]
     )
 
@@ -125,7 +127,7 @@ def _fewest_points(dimensions: int) -> int:
     return dimensions + 6
 
 
-def _maximised(points: Points, responsibilities: np.ndarray) -> Mixture:
+def _maximised(points: Points, responsibilities: np.ndarray) -> NormalMixture:
     values, dimensions = points.values, len(points.values)
     shares = responsibilities * points.shares
     masses = shares.sum(axis=1)
@@ -143,7 +145,7 @@ def _maximised(points: Points, responsibilities: np.ndarray) -> Mixture:
     return _regularised(masses / masses.sum(), means, covariances, points.effective_size)
 
 
-def _settled(points: Points, responsibilities: np.ndarray, steps: int = _STEPS) -> Mixture:
+def _settled(points: Points, responsibilities: np.ndarray, steps: int = _STEPS) -> NormalMixture:
     before = -np.inf
     for _ in range(steps):
         mixture = _maximised(points, responsibilities)
@@ -171,7 +173,7 @@ def _cut(residuals: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
     return strengths[-1] - chance, direction @ residuals > 0
 
 
-def _split(points: Points, mixture: Mixture) -> np.ndarray | None:
+def _split(points: Points, mixture: NormalMixture) -> np.ndarray | None:
     """Responsibilities in which the parts that fit worst are halved, if any is large enough."""
     responsibilities, size = mixture.posterior(points.values)[0], points.effective_size
     cuts = []
@@ -197,14 +199,14 @@ def _whitened(points: Points) -> tuple[Points, np.ndarray, np.ndarray]:
     return Points(np.linalg.solve(factor, points.values - mean[:, None]), points.shares), mean, factor
 
 
-def grown(points: Points, held_out: Points | None) -> Mixture:
+def grown(points: Points, held_out: Points | None) -> NormalMixture:
     """The mixture of the size that predicts the held-out points best. Without any, it is one normal."""
     points, mean, factor = _whitened(points)
     best = mixture = _maximised(points, np.ones((1, len(points.shares))))
     if held_out is None:
         return best.moved(mean, factor)
 
-    def scores(candidate: Mixture) -> np.ndarray:
+    def scores(candidate: NormalMixture) -> np.ndarray:
         return candidate.moved(mean, factor).log_density(held_out.values)
 
     best_scores, failures = scores(best), 0
@@ -222,6 +224,6 @@ def grown(points: Points, held_out: Points | None) -> Mixture:
     return best.moved(mean, factor)
 
 
-def refined(points: Points, start: Mixture, steps: int) -> Mixture:
+def refined(points: Points, start: NormalMixture, steps: int) -> NormalMixture:
     white, mean, factor = _whitened(points)
     return _settled(white, start.posterior(points.values)[0], steps).moved(mean, factor)

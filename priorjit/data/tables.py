@@ -15,7 +15,7 @@ import numpy as np
 
 from priorjit.data.headers import (
     BLANK,
-    Layout,
+    FileLayout,
     bad_line,
     decoded,
     number,
@@ -31,7 +31,7 @@ _SPACES = [b"\t", "\xa0".encode()]
 IN_INDEX = " (index)"  # ends the name of a column that stood in a DataFrame's index
 
 
-class Table:
+class SampleTable:
     source: Path | str  # for messages
     names: list[str] | None
     width: int
@@ -61,7 +61,7 @@ def _are_sound(values: np.ndarray, columns: Sequence[int], logs: Collection[int]
     return sound | ((values < 0) & [column in logs for column in columns]) if logs else sound
 
 
-class ArrayTable(Table):
+class ArrayTable(SampleTable):
     def __init__(self, source: Path | str, names: list[str] | None, columns: Sequence[np.ndarray]) -> None:
         self.source, self.width, self.columns = source, len(columns), columns
         self.names = names and [name.removesuffix(IN_INDEX) for name in names]
@@ -90,7 +90,7 @@ def _without_comments(data: bytes) -> bytes:
     return _COMMENT.sub(kept, data) if b"#" in data else data
 
 
-class TextTable(Table):
+class TextTable(SampleTable):
     """pandas parses the body. Only a column that it leaves as text is looked at cell by cell."""
 
     def __init__(
@@ -99,7 +99,7 @@ class TextTable(Table):
         if b"\0" in data:
             raise ValueError(f"{path} is not UTF-8 text: save it as CSV (UTF-8) or as .npy")
         self.source = self._path = path
-        self._layout = layout = Layout(path, data, expected_names, expects_several)
+        self._layout = layout = FileLayout(path, data, expected_names, expects_several)
         self.names, self.width = layout.names, len(layout.columns)
         self._data = _without_comments(data)
         self._chains: np.ndarray | None = None

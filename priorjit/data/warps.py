@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from priorjit.data import mixtures
-from priorjit.data.mixtures import Mixture, Points
+from priorjit.data.mixtures import NormalMixture, Points
 from priorjit.numerics import lookup
 from priorjit.tables import layout
 
@@ -19,7 +19,7 @@ _SLACK, _WORTH_SLACK = 2.0, 0.008  # in standard errors of the CDF, and the nats
 _DRAWS_CHECKED = 10_000
 
 
-class Curve:
+class WarpCurve:
     """A density that is straight between knots, read as the kernels read it."""
 
     def __init__(self, knots: np.ndarray, heights: np.ndarray) -> None:
@@ -44,8 +44,8 @@ class Scale(NamedTuple):
 
 
 class Fit(NamedTuple):
-    warps: list[Curve]  # the CDF of each is its column's latent coordinate
-    mixture: Mixture
+    warps: list[WarpCurve]  # the CDF of each is its column's latent coordinate
+    mixture: NormalMixture
 
     def latent(self, values: np.ndarray) -> np.ndarray:
         return np.array([warp.cdf(x) for warp, x in zip(self.warps, values, strict=True)])
@@ -54,16 +54,16 @@ class Fit(NamedTuple):
         return self.mixture.log_density(self.latent(values)) + log_product(self.warps, values)
 
 
-def log_product(curves: Sequence[Curve], values: np.ndarray) -> np.ndarray:
+def log_product(curves: Sequence[WarpCurve], values: np.ndarray) -> np.ndarray:
     return np.sum([curve.log_density(x) for curve, x in zip(curves, values, strict=True)], axis=0)
 
 
-def normal_scores(marginal: Curve, size: float) -> Scale:
+def normal_scores(marginal: WarpCurve, size: float) -> Scale:
     edge = 0.5 / (size + 1)  # the extreme samples lie on the marginal's very ends
     return Scale(lambda x: ndtri(marginal.cdf(x).clip(edge, 1 - edge)), lambda y: marginal.quantile(ndtr(y)))
 
 
-def plain_scales(marginal: Curve) -> tuple[Scale, Scale]:
+def plain_scales(marginal: WarpCurve) -> tuple[Scale, Scale]:
     """The column as it is; and its log or asinh, where that is much nearer to normal.
 
     Normal scores close the gap between modes, and their noise bends a thin ridge. These do neither.
@@ -79,7 +79,7 @@ def plain_scales(marginal: Curve) -> tuple[Scale, Scale]:
     return linear, max(log_slopes, key=lambda pair: pair[1] - np.log(pair[0].latent(x).std()))[0]
 
 
-def _through(x: np.ndarray, y: np.ndarray) -> Curve:
+def _through(x: np.ndarray, y: np.ndarray) -> WarpCurve:
     """The slope of a rising quadratic spline through the points, with one more knot between each two."""
     widths = np.diff(x) / (x[-1] - x[0])
     secants = np.diff(y) / widths
@@ -91,12 +91,12 @@ def _through(x: np.ndarray, y: np.ndarray) -> Curve:
     knots, heights = np.empty((2, 2 * len(x) - 1))
     knots[::2], knots[1::2] = x, x[:-1] + np.diff(x) / 2
     heights[::2], heights[1::2] = slopes, 2 * secants - (slopes[:-1] + slopes[1:]) / 2
-    return Curve(knots, heights)
+    return WarpCurve(knots, heights)
 
 
 def _warp(
-    marginal: Curve, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, scale: Scale, slack: float
-) -> tuple[Curve, float, float]:
+    marginal: WarpCurve, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, scale: Scale, slack: float
+) -> tuple[WarpCurve, float, float]:
     """The map from a column to its mixture of one dimension, and the ends of its range.
 
     It follows `scale` as far as that leaves the CDF within `slack` times sqrt(u (1 - u)) of the marginal's.
@@ -131,7 +131,9 @@ def _warp(
     return _through(x[[*kept, -1]], y[[*kept, -1]]), y[0], y[-1]
 
 
-def _matched(marginals: Sequence[Curve], mixture: Mixture, scales: Sequence[Scale], slack: float) -> Fit:
+def _matched(
+    marginals: Sequence[WarpCurve], mixture: NormalMixture, scales: Sequence[Scale], slack: float
+) -> Fit:
     columns = zip(marginals, mixture.means.T, mixture.sds.T, scales, strict=True)
     found = [
         _warp(marginal, mixture.weights, mean, sd, scale, slack) for marginal, mean, sd, scale in columns
@@ -146,7 +148,7 @@ def on_scales(scales: Sequence[Scale], points: Points) -> Points:
     return Points(np.array(latent), points.shares)
 
 
-def off_the_ends(points: Points, marginals: Sequence[Curve]) -> Points:
+def off_the_ends(points: Points, marginals: Sequence[WarpCurve]) -> Points:
     """Without each column's extreme samples. A warp takes them to its very ends, far off any thin ridge."""
     ends = np.array([marginal.knots[[0, -1]] for marginal in marginals])
     inside = np.asarray(((ends[:, :1] < points.values) & (points.values < ends[:, 1:])).all(axis=0))
@@ -159,7 +161,9 @@ def mean_log(logs: np.ndarray, points: Points) -> float:
     return float(logs.clip(min=np.quantile(logs, extremes)) @ points.shares)
 
 
-def best_match(marginals: Sequence[Curve], mixture: Mixture, scales: Sequence[Scale], points: Points) -> Fit:
+def best_match(
+    marginals: Sequence[WarpCurve], mixture: NormalMixture, scales: Sequence[Scale], points: Points
+) -> Fit:
     """With the marginals exactly, unless their noise would blur a ridge that is thinner than it."""
     exact = _matched(marginals, mixture, scales, 0)
     if len(marginals) == 1:

@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple, TypeAlias
 from priorjit.model.laws import LawKey
 
 # In an expression, an int is the position of an operand, and a float is itself.
-Term: TypeAlias = "int | float | Expression"
+Term: TypeAlias = "int | float | Applied"
 
 
-class Expression(NamedTuple):
+class Applied(NamedTuple):
     function: str
     operands: tuple[Term, ...]
 
 
 @dataclass(frozen=True)
-class Formula:
+class Arithmetic:
     """Operations of the language, in the order in which the user wrote them."""
 
     expression: Term
@@ -73,4 +73,4 @@ class AsValue:
     term: OfLaw | LogJacobian
 
 
-Derived: TypeAlias = Formula | OfLaw | LawValue | Inverse | LogJacobian | Repair | AsValue
+Derived: TypeAlias = Arithmetic | OfLaw | LawValue | Inverse | LogJacobian | Repair | AsValue

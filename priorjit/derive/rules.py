@@ -17,10 +17,10 @@ from priorjit.derive.inverse_steps import REPAIRS, inverse_rule
 from priorjit.derive.law_values import law_rule
 from priorjit.derive.laws import standard_formulas
 from priorjit.derive.operations import (
+    Applied,
+    Arithmetic,
     AsValue,
     Derived,
-    Expression,
-    Formula,
     Inverse,
     LawValue,
     LogJacobian,
@@ -48,7 +48,7 @@ def _density(law: Formulas, x: Expr) -> Rule:
     return Rule(term=fn.where(sound, term, 0), sound=sound)
 
 
-def _of_formula(formula: Formula, operands: Sequence[Expr]) -> Rule:
+def _of_formula(formula: Arithmetic, operands: Sequence[Expr]) -> Rule:
     result = of_shape(_nested(formula.expression), operands, as_written=True)
     if formula.role == "check":
         return Rule(valid=condition(result))
@@ -59,7 +59,7 @@ def _of_formula(formula: Formula, operands: Sequence[Expr]) -> Rule:
 
 
 def _nested(term: Term) -> object:
-    return (term.function, *map(_nested, term.operands)) if isinstance(term, Expression) else term
+    return (term.function, *map(_nested, term.operands)) if isinstance(term, Applied) else term
 
 
 def _of_law(step: OfLaw, x: Expr, arguments: Sequence[Expr], varies: bool) -> Rule:
@@ -76,7 +76,7 @@ def _of_law(step: OfLaw, x: Expr, arguments: Sequence[Expr], varies: bool) -> Ru
 
 def rule_for(step: Derived, operands: Sequence[Expr], stages: Sequence[Stage]) -> Rule:
     match step:
-        case Formula():
+        case Arithmetic():
             return _of_formula(step, operands)
         case LawValue():
             return law_rule(step, *operands)

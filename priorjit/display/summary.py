@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from priorjit.display.marginals import Marginals, chosen_columns
-from priorjit.model.joint import Parts
+from priorjit.model.joint import JointTable
 
 if TYPE_CHECKING:
     from priorjit.prior import Prior
@@ -21,7 +21,7 @@ _HEADINGS = ("name", "kind", "support", "5%", "median", "95%", "unit")
 _NUMBERS = range(3, 6)  # the cells that are aligned on the right
 
 
-class Row(NamedTuple):
+class SummaryRow(NamedTuple):
     name: str
     kind: str
     support: tuple[float, ...]
@@ -50,10 +50,10 @@ def _printable(text: str) -> str:
 
 
 class Summary:
-    def __init__(self, prior: Prior, rows: list[Row], notes: list[str]) -> None:
+    def __init__(self, prior: Prior, rows: list[SummaryRow], notes: list[str]) -> None:
         self._prior, self.rows, self.notes = prior, rows, notes
 
-    def _cells(self, row: Row) -> list[str]:
+    def _cells(self, row: SummaryRow) -> list[str]:
         (low, high), spread = row.support, row.quantiles[2] - row.quantiles[0]
         ends = ", ".join(_exact(end, high - low if high - low < math.inf else spread) for end in row.support)
         support = f"{'(' if math.isinf(low) else '['}{ends}{')' if math.isinf(high) else ']'}"
@@ -93,7 +93,7 @@ class Summary:
         )
 
 
-def _row(marginals: Marginals, k: int, free: set[str]) -> Row:
+def _row(marginals: Marginals, k: int, free: set[str]) -> SummaryRow:
     prior = marginals.prior
     name = prior.names[k]
     kind = "derived" if name not in free else "periodic" if name in prior.periodic else "free"
@@ -101,12 +101,14 @@ def _row(marginals: Marginals, k: int, free: set[str]) -> Row:
         draw = marginals.chosen[k].node.draw
         kind = "mixed" if draw and draw.law.has_density else "discrete"
     if k in marginals.curves:
-        return Row(name, kind, marginals.supports[k], tuple(marginals.quantiles(k, _LEVELS).tolist()), None)
+        return SummaryRow(
+            name, kind, marginals.supports[k], tuple(marginals.quantiles(k, _LEVELS).tolist()), None
+        )
     doubt = np.sqrt(_LEVELS * (1 - _LEVELS) / marginals.rows)
     below, values, above = marginals.quantiles(
         k, np.hstack([_LEVELS - doubt, _LEVELS, _LEVELS + doubt])
     ).reshape(3, 3)
-    return Row(
+    return SummaryRow(
         name, kind, marginals.supports[k], tuple(values.tolist()), tuple(((above - below) / 2).tolist())
     )
 
@@ -116,7 +118,7 @@ def _fit_notes(prior: Prior) -> Iterator[str]:
     model, fits = prior.compiled.model, dict[int, tuple[dict[str, Any], list[str]]]()
     laws = {owner.column: owner.law for owner in model.owners}
     for column in model.free:
-        if (law := laws[column.node]).name == "Joint" and isinstance(parts := law.table, Parts):
+        if (law := laws[column.node]).name == "Joint" and isinstance(parts := law.table, JointTable):
             fits.setdefault(id(parts.fit), (parts.fit, []))[1].append(column.title)
     for fit, names in fits.values():
         count = sum(len(group["mixture"][0]) for group in fit["groups"])
@@ -138,7 +140,7 @@ def _fit_notes(prior: Prior) -> Iterator[str]:
         )
 
 
-def _notes(marginals: Marginals, rows: list[Row]) -> list[str]:
+def _notes(marginals: Marginals, rows: list[SummaryRow]) -> list[str]:
     prior = marginals.prior
     notes = [f"{prior.ndim} free and {len(prior.names) - prior.ndim} derived."]
     if len(rows) < len(prior.names):

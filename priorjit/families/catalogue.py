@@ -17,15 +17,15 @@ from priorjit.families.family import (
     REAL,
     SCALE,
     WHOLE,
+    Domain,
     Family,
-    Rule,
 )
 
 FAMILIES: dict[str, Family] = {}
 ALIASES = {"U": "Uniform", "N": "Normal"}
 
 
-def _define(name: str, arguments: dict[str, Rule], example: tuple[float, ...], **parts: Any) -> None:
+def _define(name: str, arguments: dict[str, Domain], example: tuple[float, ...], **parts: Any) -> None:
     FAMILIES[name] = Family(name, arguments, example, **parts)
 
 
@@ -37,8 +37,8 @@ def _positive(*shapes: Any) -> tuple[Any, Any]:
     return 0, inf
 
 
-def _angle(low: float, high: float, text: str) -> dict[str, Rule]:
-    rule = Rule(f"between {text}", lambda v: (v >= low) & (v <= high))
+def _angle(low: float, high: float, text: str) -> dict[str, Domain]:
+    rule = Domain(f"between {text}", lambda v: (v >= low) & (v <= high))
     return {"low": rule, "high": rule}
 
 
@@ -51,7 +51,7 @@ def _von_mises_density(m: Any, x: Any, kappa: Any) -> Any:
 
 
 _LOC_SCALE: dict[str, Any] = {"location": "loc", "scale": "scale"}
-_CHANCE = Rule("above 0 and at most 1", lambda v: (v > 0) & (v <= 1))
+_CHANCE = Domain("above 0 and at most 1", lambda v: (v > 0) & (v <= 1))
 
 _define(
     "Uniform",
@@ -186,8 +186,8 @@ _define(
     support=_between,
     rules=(
         ORDERED,
-        Rule("`low` must be positive unless `alpha` is above -1", lambda a: (a.low > 0) | (a.alpha > -1)),
-        Rule("`high` must be finite unless `alpha` is below -1", lambda a: (a.high < inf) | (a.alpha < -1)),
+        Domain("`low` must be positive unless `alpha` is above -1", lambda a: (a.low > 0) | (a.alpha > -1)),
+        Domain("`high` must be finite unless `alpha` is below -1", lambda a: (a.high < inf) | (a.alpha < -1)),
     ),
     cdf=forms.power_law_cdf,
     survival=forms.power_law_survival,
@@ -226,7 +226,7 @@ _define(
     rules=(
         ORDERED,
         FINITE_WIDTH,
-        Rule("`mode` must be from `low` to `high`", lambda a: (a.low <= a.mode) & (a.mode <= a.high)),
+        Domain("`mode` must be from `low` to `high`", lambda a: (a.low <= a.mode) & (a.mode <= a.high)),
     ),
     cdf=forms.triangular_cdf,
     survival=lambda m, x, low, mode, high: forms.triangular_cdf(m, -x, -high, -mode, -low),
@@ -429,7 +429,7 @@ _define(
     (10, 49),
     whole=True,
     support=_between,
-    rules=(Rule("`low` must not be above `high`", lambda a: a.low <= a.high),),
+    rules=(Domain("`low` must not be above `high`", lambda a: a.low <= a.high),),
     cdf=lambda m, k, low, high: (k - low + 1) / (high - low + 1),
     density=lambda m, k, low, high: 1 / (high - low + 1),
     summary="Both ends are included.",

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 Formula = Callable[..., Any]
 
 
-class Rule(NamedTuple):
+class Domain(NamedTuple):
     """A condition on arguments. For a dependent value a transform asks only for `limit`, if there is one."""
 
     text: str
@@ -22,16 +22,16 @@ class Rule(NamedTuple):
     limit: Formula | None = None
 
 
-REAL = Rule("a finite number", lambda v: abs(v) < math.inf)
-BOUND = Rule("a number", lambda v: abs(v) <= math.inf)
-POSITIVE = Rule("positive and finite", lambda v: (v > 0) & (v < math.inf))
-SCALE = Rule("positive and finite", POSITIVE.holds, lambda v: (v >= 0) & (v < math.inf))
-NON_NEGATIVE = Rule("at least 0 and finite", lambda v: (v >= 0) & (v < math.inf))
-PROBABILITY = Rule("between 0 and 1", lambda v: (v >= 0) & (v <= 1))
-WHOLE = Rule("a whole number", lambda v: (v % 1 <= 0) & (abs(v) <= 2**53))
-COUNT = Rule("a whole number, at least 0", lambda v: WHOLE.holds(v) & (v >= 0))
-ORDERED = Rule("`low` must be below `high`", lambda a: a.low < a.high, lambda a: a.low <= a.high)
-FINITE_WIDTH = Rule("`high - low` must be finite", lambda a: a.high - a.low < math.inf)
+REAL = Domain("a finite number", lambda v: abs(v) < math.inf)
+BOUND = Domain("a number", lambda v: abs(v) <= math.inf)
+POSITIVE = Domain("positive and finite", lambda v: (v > 0) & (v < math.inf))
+SCALE = Domain("positive and finite", POSITIVE.holds, lambda v: (v >= 0) & (v < math.inf))
+NON_NEGATIVE = Domain("at least 0 and finite", lambda v: (v >= 0) & (v < math.inf))
+PROBABILITY = Domain("between 0 and 1", lambda v: (v >= 0) & (v <= 1))
+WHOLE = Domain("a whole number", lambda v: (v % 1 <= 0) & (abs(v) <= 2**53))
+COUNT = Domain("a whole number, at least 0", lambda v: WHOLE.holds(v) & (v >= 0))
+ORDERED = Domain("`low` must be below `high`", lambda a: a.low < a.high, lambda a: a.low <= a.high)
+FINITE_WIDTH = Domain("`high - low` must be finite", lambda a: a.high - a.low < math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Family:
     """
 
     name: str
-    arguments: dict[str, Rule]
+    arguments: dict[str, Domain]
     example: tuple[float, ...]  # where the derived quantile is checked against mpmath
     support: Formula = lambda *shapes: (-math.inf, math.inf)  # in standard form
     location: str | None = None
@@ -58,7 +58,7 @@ class Family:
     bulk: Formula = lambda m, *shapes: (0, 1)  # a rough centre and spread, where solvers start
     heavy_tailed: bool = False  # in log x: at a small shape, mass lies where x / scale is no float
     whole: bool = False
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[Domain, ...] = ()
     defaults: dict[str, float] = field(default_factory=dict)
     takes_rate: bool = False
     summary: str = ""

@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from priorjit.derive.operations import Formula, LogJacobian, OfLaw
+from priorjit.derive.operations import Arithmetic, LogJacobian, OfLaw
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel import operations as op
-from priorjit.kernel.panels import in_panels
+from priorjit.kernel.packing import in_panels
 from priorjit.model import graph
 from priorjit.model.columns import Column
 from priorjit.model.graph import Node, Stage, Value, ancestors
@@ -42,7 +42,7 @@ class Cell:
         return [operand for operand in self.operands if isinstance(operand, Cell)]
 
 
-class Plan(NamedTuple):
+class Dataflow(NamedTuple):
     cells: Sequence[Cell]  # operands first
     effects: Sequence[Cell]  # outputs, checks, terms of the density, and the inputs that a gradient is by
     inputs: Sequence[Column]
@@ -65,7 +65,7 @@ def _size(operand: Operand) -> int:
 
 
 def _is_effect(operation: op.Apply | op.Operation) -> bool:
-    if isinstance(operation, Formula):
+    if isinstance(operation, Arithmetic):
         return operation.role in ("check", "factor")
     is_density = isinstance(operation, OfLaw) and operation.quantity == "density"
     return is_density or isinstance(operation, LogJacobian | op.Write)
@@ -224,7 +224,7 @@ class Builder:
     def check(self, condition: Value, subject: Node, problem: str) -> None:
         if isinstance(condition, Node) and condition not in self._checked:
             self._checked.add(condition)
-            self.add(Formula(0, "check"), self.cell(condition), node=subject, problem=problem)
+            self.add(Arithmetic(0, "check"), self.cell(condition), node=subject, problem=problem)
 
     def _holds(self, condition: Node) -> Operand:
         if condition.size is None:
@@ -240,5 +240,5 @@ class Builder:
         conditions = [self._holds(condition) for condition in self.model.requirements]
         return self.add("copy", functools.reduce(functools.partial(self.add, "and"), conditions or [1.0]))
 
-    def plan(self, inputs: Sequence[Column], outputs: int, kept: Sequence[Cell]) -> Plan:
-        return Plan(self.cells, [*self.effects, *kept], inputs, outputs, len(self._by_row))
+    def plan(self, inputs: Sequence[Column], outputs: int, kept: Sequence[Cell]) -> Dataflow:
+        return Dataflow(self.cells, [*self.effects, *kept], inputs, outputs, len(self._by_row))

@@ -24,12 +24,12 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Text:
+class String:
     value: str
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     function: str
     operands: tuple[Expression, ...]
 
@@ -42,7 +42,7 @@ class Operation:
     operands: tuple[Expression, ...]
 
 
-Expression = Name | Number | Text | Call | Operation
+Expression = Name | Number | String | Invocation | Operation
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ Body = tuple[Statement, ...]
 
 
 @dataclass(frozen=True)
-class Function:
+class Definition:
     name: str
     parameters: tuple[str, ...]
     body: Body
@@ -107,12 +107,12 @@ class Function:
 @dataclass(frozen=True)
 class Module:
     summary: str
-    functions: tuple[Function, ...]
+    functions: tuple[Definition, ...]
     ending: Body = ()  # runs when the module is loaded
 
 
-def call(function: str, *operands: Expression) -> Call:
-    return Call(function, operands)
+def call(function: str, *operands: Expression) -> Invocation:
+    return Invocation(function, operands)
 
 
 def operation(operator: str, *operands: Expression) -> Operation:
@@ -124,7 +124,7 @@ def parts(expression: Expression) -> Iterator[Expression]:
     pending = [expression]
     while pending:
         yield (part := pending.pop())
-        if isinstance(part, Call | Operation):
+        if isinstance(part, Invocation | Operation):
             pending += part.operands
 
 
@@ -150,7 +150,7 @@ def names_in(body: Iterable[Statement]) -> set[Name]:
 
 
 def mapped(expression: Expression, change: Callable[[Name], Expression]) -> Expression:
-    if isinstance(expression, Call | Operation):
+    if isinstance(expression, Invocation | Operation):
         return replace(expression, operands=tuple([mapped(part, change) for part in expression.operands]))
     return change(expression) if isinstance(expression, Name) else expression
 

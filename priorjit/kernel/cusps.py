@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.derive.operations import Formula
+from priorjit.derive.operations import Arithmetic
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.functions.function import Singularity
 from priorjit.kernel import operations as op
@@ -185,7 +185,7 @@ def add_alarms(builder: Builder, job: Job) -> None:
             builder.whole(effect.operation, value, place, size=effect.size, node=effect.node)
             continue
         builder.effects.append(effect)
-        if effect.operation != Formula(0, "check"):
+        if effect.operation != Arithmetic(0, "check"):
             in_density |= dict.fromkeys(armed)
     for alarm in in_density:
-        builder.add(Formula(0, "factor"), builder.add("tied", 0.0, alarm))
+        builder.add(Arithmetic(0, "factor"), builder.add("tied", 0.0, alarm))

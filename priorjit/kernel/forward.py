@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import has_value
-from priorjit.kernel.code import Assign, Body, Call, Effect, Expression, For, Name, Number, Origin
+from priorjit.kernel.code import Assign, Body, Effect, Expression, For, Invocation, Name, Number, Origin
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.quotes import formula, quoted
 from priorjit.kernel.sites import Site
@@ -99,13 +99,13 @@ def _on_whole(site: Site, operation: op.OnWhole) -> Body:
         part, sizes = Number(LOWER if operation.is_lower else FULL), (site.listed(3), site.listed(4))
         return (
             Effect(
-                Call(
+                Invocation(
                     "panel_product",
                     (out, site.plate(1), site.plate(0), *sizes, part, Number(False), Name("zero")),
                 )
             ),
         )
-    return (Effect(Call(operation.function, (out, *dense_operands(site)))),)
+    return (Effect(Invocation(operation.function, (out, *dense_operands(site)))),)
 
 
 def dense_operands(site: Site) -> list[Expression]:

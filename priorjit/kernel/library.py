@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from priorjit.kernel.code import Call, Name, Statement, parts, parts_in
+from priorjit.kernel.code import Invocation, Name, Statement, parts, parts_in
 
 _BY_MODULE = {
     "math": "inf nan",
@@ -72,7 +72,7 @@ def cost(body: Iterable[Statement], helpers: Mapping[str, int]) -> int:
     """That of the dearest call. `helpers` has the costs of the functions that a call may be passed."""
     most = 1
     for part in parts_in(body):
-        if isinstance(part, Call):
+        if isinstance(part, Invocation):
             passed = [name.text for v in part.operands[:2] for name in parts(v) if isinstance(name, Name)]
             inner = max((helpers.get(name, 1) for name in passed), default=1)
             turns = _SOLVER_TURNS if part.function == "solve_tail" else 1

@@ -19,9 +19,9 @@ from priorjit.kernel import library
 from priorjit.kernel.code import (
     Assign,
     Body,
-    Call,
+    Definition,
     Expression,
-    Function,
+    Invocation,
     Name,
     Number,
     Operation,
@@ -138,7 +138,7 @@ def _evaluated(expr: Expr) -> Expr:
 
 def _shortened(value: Expression, names: Iterator[Name], earlier: list[Assign]) -> Expression:
     """An expression that fits on a line. Assignments that name its long parts are added to `earlier`."""
-    if not isinstance(value, Call | Operation):
+    if not isinstance(value, Invocation | Operation):
         return value
     operands = [_shortened(operand, names, earlier) for operand in value.operands]
     sizes = [len(list(parts(operand))) for operand in operands]
@@ -167,7 +167,7 @@ def _function(expr: Expr) -> Expression:
     name = _RENAMED.get(name, name)
     if name not in library.HOMES and name != "abs" and not getattr(expr, "is_generated", False):
         raise UnsupportedFunctionError(f"kernels have no function `{name}`")
-    return Call(name, operands)
+    return Invocation(name, operands)
 
 
 def expression(expr: Expr) -> Expression:
@@ -254,7 +254,7 @@ class Lowering:
     def cost(self, body: Body) -> int:
         return library.cost(body, self._costs)
 
-    def helpers(self) -> list[Function]:
+    def helpers(self) -> list[Definition]:
         return [
-            Function(name, ("x", "operands"), body, Name("inlined")) for body, name in self._helpers.items()
+            Definition(name, ("x", "operands"), body, Name("inlined")) for body, name in self._helpers.items()
         ]

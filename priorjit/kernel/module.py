@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from priorjit.derive.operations import Expression as Applied
-from priorjit.derive.operations import Formula
+from priorjit.derive.operations import Applied, Arithmetic
 from priorjit.kernel import code, forward, verdicts
 from priorjit.kernel import operations as op
-from priorjit.kernel.code import Assign, Body, For, Function, Module, Name, Number, operation
+from priorjit.kernel.code import Assign, Body, Definition, For, Module, Name, Number, operation
 from priorjit.kernel.jobs import (
     FIRST_BOUND,
     HEADER,
@@ -55,7 +54,7 @@ def _recipe(form: Form, lowering: Lowering) -> Recipe:
     kind = form.operation
     if isinstance(kind, op.Scan):
         operands = [Input(Stage.ROW, False, form.is_active)] * 2
-        return recipe(Formula(Applied(kind.function, (0, 1)), "value"), operands, False, lowering)
+        return recipe(Arithmetic(Applied(kind.function, (0, 1)), "value"), operands, False, lowering)
     if isinstance(kind, op.Moving | op.OnWhole):
         return Recipe(Layout((), 0, _LAPACK_COST if isinstance(kind, op.Dense) else 1))
     return recipe(kind, form.inputs, form.is_loop, lowering)
@@ -104,7 +103,7 @@ def _row(structure: Structure, tiling: Tiling, steps: Passes) -> Body:
     return _fitted((*tiling.opening(), *verdicts.opening(job), *work, code.Origin(CLOSING), *closing))
 
 
-def _run(structure: Structure, steps: Passes) -> Function:
+def _run(structure: Structure, steps: Passes) -> Definition:
     job, tiling = structure.job, Tiling(structure)
     rows = For(Name("row"), formula("range(0, rows, lanes)"), _row(structure, tiling, steps))
     leaving = quoted("release(memory)") + quoted(
@@ -116,14 +115,14 @@ def _run(structure: Structure, steps: Passes) -> Function:
         if structure.has_hypers
         else quoted("table = pointer(numbers)")
     )
-    return Function("run", ("numbers", *job.arrays), (*table, *_header(body), *body))
+    return Definition("run", ("numbers", *job.arrays), (*table, *_header(body), *body))
 
 
-def _bind(steps: Passes) -> Function:
+def _bind(steps: Passes) -> Definition:
     opening, work = quoted(_BINDING, address=TABLE_ADDRESS, constant=LOG_CONSTANT), pruned(steps.bind)
     body = *opening, *_header(work), *work, *quoted("return 0")
     summary = "Works out all that depends only on the hyper-parameters."
-    return Function("binding", ("numbers", "given", "out"), body, summary=summary)
+    return Definition("binding", ("numbers", "given", "out"), body, summary=summary)
 
 
 def _ending(structure: Structure, layouts: Sequence[Layout]) -> Body:
@@ -147,7 +146,7 @@ def module_of(structure: Structure) -> Module:
     steps = passes(structure, recipes)
     functions = [_run(structure, steps), *([_bind(steps)] if structure.has_hypers else [])]
     functions += [
-        Function(f"prepare{k}", ("table", "operands"), one.prepare)
+        Definition(f"prepare{k}", ("table", "operands"), one.prepare)
         for k, one in enumerate(recipes)
         if one.constants
     ]

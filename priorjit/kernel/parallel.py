@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from priorjit.kernel.code import Function, Module, Name, operation
+from priorjit.kernel.code import Definition, Module, Name, operation
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.quotes import formula, quoted
 from priorjit.simd.tracing import WIDTH
@@ -27,7 +27,7 @@ def sharing(parameters: dict[str, str], count: str, step: int, arguments: Sequen
     )
     kinds = operation(",", *map(Name, ["INTEGER", "INTEGER", *parameters.values()]))
     ending = quoted("parallel = threaded(share_out, kinds)", kinds=kinds)
-    function = Function("share_out", ("address", "threads", *parameters), body)
+    function = Definition("share_out", ("address", "threads", *parameters), body)
     return Module("Runs a batch on threads.", (function,), ending)
 
 

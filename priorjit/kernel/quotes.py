@@ -31,11 +31,11 @@ def _expression(node: ast.expr) -> Expression:
         case ast.Constant(value=int() | float() as value):
             return Number(value)
         case ast.Constant(value=str() as text):
-            return code.Text(text)
+            return code.String(text)
         case ast.Slice(lower=ast.expr() as start, upper=ast.expr() as stop, step=None):
             return of(":", start, stop)
         case ast.Call(func=ast.Name(id=function), keywords=[]):
-            return code.Call(function, tuple(map(_expression, node.args)))
+            return code.Invocation(function, tuple(map(_expression, node.args)))
         case ast.BinOp():
             return of(_OPERATORS[type(node.op)], node.left, node.right)
         case ast.BoolOp():

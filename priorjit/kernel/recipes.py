@@ -16,7 +16,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive.derivatives import derivative, pulled_back
-from priorjit.derive.operations import AsValue, Derived, Formula, OfLaw
+from priorjit.derive.operations import Arithmetic, AsValue, Derived, OfLaw
 from priorjit.derive.operators import TABLE, bare
 from priorjit.derive.rule import Rule
 from priorjit.derive.rules import rule_for
@@ -127,7 +127,7 @@ def _without_tables(formula: Expr, name: Rewrite) -> Expr:
 
 def _filled(table: Expr, pointer: Name, lowering: Lowering) -> Body:
     *shared, last = lowering.assignments([(pointer, table)], f"{pointer.text}_")
-    assert isinstance(last, code.Assign) and isinstance(last.value, code.Call)
+    assert isinstance(last, code.Assign) and isinstance(last.value, code.Invocation)
     return *shared, code.Effect(code.call(last.value.function, pointer, *last.value.operands))
 
 
@@ -153,7 +153,7 @@ def recipe(operation: Derived, inputs: Sequence[Input], is_loop: bool, lowering:
 
     constants, tables, bound, before = map(_Hoisted, ["c", "cumulated", "h", "k"])
     fixed, along = symbols(Stage.FIXED), symbols(Stage.FIXED, in_plates=True)
-    if isinstance(operation, Formula):
+    if isinstance(operation, Arithmetic):
         # Nothing here is known earlier but the operands, and x / c is not to become x * (1 / c).
         names = {operand: constants.name(operand) for operand in operands if operand in fixed}
         rewrite_all(lambda formula: formula.xreplace(names))

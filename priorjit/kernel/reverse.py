@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from priorjit.kernel import forward
 from priorjit.kernel import operations as op
-from priorjit.kernel.code import Assign, Body, Call, Effect, Expression, For, Name, Number, operation
+from priorjit.kernel.code import Assign, Body, Effect, Expression, For, Invocation, Name, Number, operation
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.quotes import formula, quoted
 from priorjit.kernel.sites import Site
@@ -45,19 +45,19 @@ def _through_whole(site: Site, whole: op.OnWhole) -> Body:
         return _through_scan(site)
     if isinstance(whole, op.Sum):
         operands = [site.plate(0, adjoints=True), site.listed(1), site.own("adjoint"), Name("zero")]
-        return (Effect(Call("add_to_each", tuple(operands))),)
+        return (Effect(Invocation("add_to_each", tuple(operands))),)
     own = site.plate(adjoints=True)
     if isinstance(whole, op.ConstantProduct):
         part, sizes = Number(UPPER if whole.is_lower else FULL), (site.listed(4), site.listed(3))
         operands = [site.plate(0, adjoints=True), site.plate(2), own, *sizes, part, Name("zero")]
-        return (Effect(Call("add_adjoints", tuple(operands))),)
+        return (Effect(Invocation("add_adjoints", tuple(operands))),)
     targets = [
         operation(",", Number(one.is_active), site.plate(k, adjoints=True) if one.is_active else own)
         for k, one in enumerate(site.form.inputs)
         if one.is_plate
     ]
     operands = [own, site.plate(), *forward.dense_operands(site), operation(",", *targets)]
-    return (Effect(Call(f"{whole.function}_adjoints", tuple(operands))),)
+    return (Effect(Invocation(f"{whole.function}_adjoints", tuple(operands))),)
 
 
 class Reverse:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from priorjit.derive.operations import OfLaw
 from priorjit.kernel import operations as op
-from priorjit.kernel.cells import Cell, Plan, has_value
+from priorjit.kernel.cells import Cell, Dataflow, has_value
 from priorjit.kernel.fusion import along, fused
 from priorjit.kernel.jobs import FIRST_BOUND, Job
 from priorjit.kernel.steps import Step, steps_of
@@ -37,7 +37,7 @@ class Schedule:
 
 
 class _Slots:
-    def __init__(self, plan: Plan, inputs: int) -> None:
+    def __init__(self, plan: Dataflow, inputs: int) -> None:
         self.of: dict[Cell, int] = {}
         self.ends = {Stage.ROW: inputs + plan.outputs + plan.by_row, Stage.BINDING: FIRST_BOUND}
 
@@ -126,7 +126,7 @@ def _written_out(
     return list(by_form.values()), tuple(tuple(map(wired, group)) for group in groups)
 
 
-def schedule(plan: Plan, job: Job, model: Model) -> Schedule:
+def schedule(plan: Dataflow, job: Job, model: Model) -> Schedule:
     steps, inputs = steps_of(plan, job), sum(column.count for column in plan.inputs)
     slots, columns = _Slots(plan, inputs), model.row.width if job.reads == "columns" else inputs
     computing = [step.form.stage for step in steps if not isinstance(step.form.operation, op.Moving)]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, is_dataclass
 
 import numpy as np
 
-from priorjit.derive.operations import Expression, Formula, Term
+from priorjit.derive.operations import Applied, Arithmetic, Term
 from priorjit.functions.function import Particular
 from priorjit.kernel import operations as op
-from priorjit.kernel.cells import Cell, Operand, Plan
+from priorjit.kernel.cells import Cell, Dataflow, Operand
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.structure import Form, Input
 from priorjit.language.errors import PriorError
@@ -43,20 +43,20 @@ def _term(operand: Operand, joined: Collection[Cell], leaves: list[Operand]) -> 
     return len(leaves) - 1
 
 
-def _expression(cell: Cell, joined: Collection[Cell], leaves: list[Operand]) -> Expression:
+def _expression(cell: Cell, joined: Collection[Cell], leaves: list[Operand]) -> Applied:
     assert isinstance(cell.operation, op.Apply)
     function = cell.operation.function
     parts = [
         v if isinstance(v, float) and is_literal_power(function, k, v) else _term(v, joined, leaves)
         for k, v in enumerate(cell.operands)
     ]
-    return Expression(function, tuple(parts))
+    return Applied(function, tuple(parts))
 
 
-def _joined(cells: list[Cell], plan: Plan, largest: int) -> set[Cell]:
+def _joined(cells: list[Cell], plan: Dataflow, largest: int) -> set[Cell]:
     uses, sizes, joined = plan.uses(), dict[Cell, int](), set[Cell]()
     for cell in cells:
-        if isinstance(cell.operation, op.Apply | Formula):
+        if isinstance(cell.operation, op.Apply | Arithmetic):
             size = 1
             for operand in cell.parents:
                 is_alike = operand.size == cell.size and operand.stage is cell.stage
@@ -87,7 +87,7 @@ def _functions_in(part: object) -> Iterator[Particular]:
             yield from _functions_in(inner)
 
 
-def refuse_missing_slopes(plan: Plan, job: Job) -> None:
+def refuse_missing_slopes(plan: Dataflow, job: Job) -> None:
     needed = plan.uses()
     for operation in {cell.operation for cell in active_cells([c for c in plan.cells if c in needed], job)}:
         for function in (one.record for one in _functions_in(operation) if not one.record.has_slope):
@@ -109,9 +109,9 @@ def _steps(cells: list[Cell], joined: set[Cell], active: set[Cell]) -> list[Step
         operation, operands = cell.operation, list[Operand]()
         if isinstance(operation, op.Apply):
             is_checked = cell.problem and cell in written
-            operation = Formula(_expression(cell, joined, operands), "column" if is_checked else "value")
-        elif isinstance(operation, Formula):
-            operation = Formula(_term(cell.operands[0], joined, operands), operation.role)
+            operation = Arithmetic(_expression(cell, joined, operands), "column" if is_checked else "value")
+        elif isinstance(operation, Arithmetic):
+            operation = Arithmetic(_term(cell.operands[0], joined, operands), operation.role)
         else:
             operands = list(cell.operands)
         form = Form(
@@ -121,7 +121,7 @@ def _steps(cells: list[Cell], joined: set[Cell], active: set[Cell]) -> list[Step
     return steps
 
 
-def steps_of(plan: Plan, job: Job) -> list[Step]:
+def steps_of(plan: Dataflow, job: Job) -> list[Step]:
     """Operands first."""
     needed = plan.uses()
     cells = [cell for cell in plan.cells if cell in needed]

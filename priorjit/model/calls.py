@@ -11,7 +11,7 @@ import numpy as np
 
 from priorjit.derive.operations import LawValue
 from priorjit.families.catalogue import ALIASES
-from priorjit.families.family import Rule
+from priorjit.families.family import Domain
 from priorjit.language.errors import PriorError, Span, nearest
 from priorjit.language.folder import Folder
 from priorjit.language.syntax import Tree
@@ -125,7 +125,7 @@ class Call:
         elif not strict:
             raise PriorError(f"{text}{found}.", self.place(name), _HINTS.get((self.title, name or "")))
 
-    def checked(self, name: str, rule: Rule, value: Value) -> Value:
+    def checked(self, name: str, rule: Domain, value: Value) -> Value:
         strict = rule.holds(value)
         if strict is not True:
             found = ", but it never is" if isinstance(value, Node) else f", but it is {value:.15g}"
@@ -133,7 +133,7 @@ class Call:
             self.require(strict, loose, f"`{name}` of {self.title} must be {rule.text}", name, found)
         return value
 
-    def number(self, name: str, rule: Rule) -> Value:
+    def number(self, name: str, rule: Domain) -> Value:
         value = self.values[name]
         if not isinstance(value, float | Node):
             raise self.error(name, "must be a single number.")
@@ -145,7 +145,7 @@ class Call:
             raise self.error(name, f"must be a constant whole number from {least} to its limit of {most:,}.")
         return int(value)
 
-    def array(self, name: str, rule: Rule | None, *shape: int | None) -> np.ndarray:
+    def array(self, name: str, rule: Domain | None, *shape: int | None) -> np.ndarray:
         """An array of the given shape, in which None is any length. With no `rule`, it must be constant."""
         value = unrolled(self.values[name])
         value = value if isinstance(value, np.ndarray) else np.zeros(())
@@ -162,7 +162,7 @@ class Call:
                 self.checked(element, rule, item)
         return value
 
-    def relate(self, rule: Rule, values: dict[str, Value]) -> None:
+    def relate(self, rule: Domain, values: dict[str, Value]) -> None:
         """A condition on several arguments."""
         named = SimpleNamespace(**values)
         if (strict := rule.holds(named)) is not True:

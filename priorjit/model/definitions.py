@@ -39,7 +39,7 @@ class Run:
         return label(targets_of(self.statement)[target].value, self.indices[target][turn])
 
 
-class Part(NamedTuple):
+class Definer(NamedTuple):
     run: Run
     target: int
 
@@ -47,7 +47,7 @@ class Part(NamedTuple):
 class Definitions:
     """Of one name. Its elements are numbered as they come: by part, and then by turn."""
 
-    def __init__(self, name: str, parts: Sequence[Part]) -> None:
+    def __init__(self, name: str, parts: Sequence[Definer]) -> None:
         self.name, self.parts = name, [part for part in parts if part.run.turns.count]
         indices = [run.indices[target] for run, target in self.parts] or [np.zeros((0, 1), np.int64)]
         self.rank = indices[0].shape[1]
@@ -69,7 +69,7 @@ class Definitions:
             repeat = repeats[self.in_order[repeats + 1].argmin()]
             raise self._twice(self.in_order[repeat], self.in_order[repeat + 1])
 
-    def place(self, element: int) -> tuple[Part, int]:
+    def place(self, element: int) -> tuple[Definer, int]:
         """Its part and its turn."""
         number = int(self.starts.searchsorted(element, "right")) - 1
         return self.parts[number], int(element - self.starts[number])

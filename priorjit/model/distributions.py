@@ -32,7 +32,7 @@ class Distribution(NamedTuple):
     broadcasts: bool = False  # a list among its arguments gives a list of independent draws
 
 
-class Function(NamedTuple):
+class Lambda(NamedTuple):
     """`v -> body`, with the node that stands for v."""
 
     variable: Node

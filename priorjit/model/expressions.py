@@ -14,7 +14,7 @@ from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.arrays import as_array, common_shape, require_few
 from priorjit.model.calls import REQUIRED, Call, Context, bind
-from priorjit.model.distributions import CALLABLE, PANELS, Function
+from priorjit.model.distributions import CALLABLE, PANELS, Lambda
 from priorjit.model.external import as_pair, operation_of
 from priorjit.model.graph import ELEMENTS_PER_OPERATION, Node, Stage, Value
 from priorjit.model.indexing import Index, indexed, whole_number
@@ -301,13 +301,13 @@ class Evaluator:
         checks += call.checks
         return law
 
-    def _formula(self, tree: Tree, scope: Scope) -> Function:
+    def _formula(self, tree: Tree, scope: Scope) -> Lambda:
         if tree.kind == "function":
             variable = self.graph.node("variable", (), ANYTHING, stage=Stage.ROW)
             with self.arrays.one_by_one():
                 body = self.value(tree.children[0], {**scope, tree.value: variable})
             if not isinstance(body, np.ndarray | View):
-                return Function(variable, body)
+                return Lambda(variable, body)
         raise PriorError(
             "a function of one number is needed here.", tree.span, "write, say, v -> 1 / (v + 1)."
         )

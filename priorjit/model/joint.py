@@ -17,7 +17,7 @@ MOST_COLUMNS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Parts(Table):
+class JointTable(Table):
     """The mixture between some columns, with what a summary says of the whole fit."""
 
     fit: dict[str, Any]
@@ -27,7 +27,7 @@ def _tables(call: Call, fit: dict[str, Any], group: dict[str, Any]) -> tuple[Ope
     """The mixture's and then the warps'. The turns of a plate share them."""
     if id(group) not in call.context.laws:
         warps = [Table(layout.linear(knots, heights)) for knots, heights in group["warps"]]
-        tables = Parts(layout.normal_parts(*group["mixture"]), fit), *warps
+        tables = JointTable(layout.normal_parts(*group["mixture"]), fit), *warps
         call.context.laws[id(group)] = Law("Joint", tables, 0.0, 1.0)
     return call.context.laws[id(group)].own
 

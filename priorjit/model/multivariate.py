@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from priorjit.families.catalogue import FAMILIES
-from priorjit.families.family import POSITIVE, REAL, SCALE, Rule
+from priorjit.families.family import POSITIVE, REAL, SCALE, Domain
 from priorjit.language.errors import MOST_UNROLLED, PriorError
 from priorjit.model import laws, plates
 from priorjit.model.arrays import as_array
@@ -103,7 +103,7 @@ def _mixed(mean: np.ndarray, factor: Factor, draws: Sequence[Node]) -> list[Valu
     return [centre + dot(row, draws) for centre, row in zip(mean.tolist(), factor, strict=True)]
 
 
-def _whole_vector(call: Call, name: str, rule: Rule, size: int) -> Value:
+def _whole_vector(call: Call, name: str, rule: Domain, size: int) -> Value:
     value = call.values[name]
     if isinstance(value, View) and value.shape == (size,):
         return call.checked(name, rule, value.joined())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.data import files, formats, smoothing
-from priorjit.data.tables import Table
+from priorjit.data.tables import SampleTable
 from priorjit.families.family import BOUND
 from priorjit.language.errors import PriorError
 from priorjit.model import joint, laws, multivariate
@@ -129,7 +129,7 @@ def _samples(call: Call) -> tuple[np.ndarray, np.ndarray | None]:
         if not all(isinstance(name, str) for name in names):
             raise call.error("samples", "must be a list of files or of numbers, not of both.")
         samples, weights, chains = _from_files(call, names, choice)
-    elif isinstance(source, Table):
+    elif isinstance(source, SampleTable):
         samples, weights, chains = _reported(call, files.samples_in, [source], choice)
     else:
         samples, weights, chains = _from_array(call, choice)

@@ -21,7 +21,7 @@ from priorjit.model.arrays import (
     require_few,
 )
 from priorjit.model.calls import Context
-from priorjit.model.definitions import Definitions, Part, Run, targets_of
+from priorjit.model.definitions import Definer, Definitions, Run, targets_of
 from priorjit.model.expressions import Evaluator, Missing
 from priorjit.model.given import GivenData
 from priorjit.model.graph import Node, Stage, Uneven, Value, ancestors
@@ -212,15 +212,15 @@ class Statements:
             return value
         return as_array([self._as_column(item) for item in value.flat]).reshape(value.shape)
 
-    def _single(self, name: str) -> Part | None:
+    def _single(self, name: str) -> Definer | None:
         """The one definition of a name that has no index, as most have."""
         (number, target), *others = self._defining[name]
         run = self._runs[number]
-        return None if others or run.turns.indices or run.indices[target].size else Part(run, target)
+        return None if others or run.turns.indices or run.indices[target].size else Definer(run, target)
 
     def _definitions_of(self, name: str) -> Definitions:
         if name not in self._definitions:
-            parts = [Part(self._runs[number], target) for number, target in self._defining[name]]
+            parts = [Definer(self._runs[number], target) for number, target in self._defining[name]]
             self._definitions[name] = Definitions(name, parts)
         return self._definitions[name]
 
@@ -254,7 +254,7 @@ class Statements:
         by_turn = np.stack(np.broadcast_arrays(*(whole_numbers(index, "an index") for index in own)), axis=1)
         return self._arrays.by_turn(self._gathered(definitions, definitions.elements(by_turn), True)), rest
 
-    def _at_turn(self, part: Part, turn: int) -> Result:
+    def _at_turn(self, part: Definer, turn: int) -> Result:
         run, target = part
         if (key := None if run.is_whole else turn) not in run.values:
             raise Missing((run, key))

@@ -14,7 +14,7 @@ from priorjit.model import laws
 from priorjit.model.calls import Call
 from priorjit.model.sampled import column_choice, linear, stored
 from priorjit.tables import layout
-from priorjit.tables.functions import panels_of
+from priorjit.tables.black_box import panels_of
 
 
 class Given(NamedTuple):

@@ -76,7 +76,7 @@ def _with_column(sums: Any, weights: Any, x: Real, zero: Real) -> Any:
 def panel_product(
     out: Any, panels: Any, vector: Any, rows: int, columns: int, part: int, adds: bool, zero: Real
 ) -> None:
-    """Four turns and two columns at a time, for eight sums in flight. `kernel.panels` has the layout."""
+    """Four turns and two columns at a time, for eight sums in flight. `kernel.packing` has the layout."""
     step = plate_step(zero)
     for start in range(0, rows, 4 * step):
         panel = advanced(panels, (start & -PANEL) * columns + start % PANEL)

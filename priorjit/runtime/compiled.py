@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.kernel import plans
+from priorjit.kernel import dataflow
 from priorjit.kernel.cells import Builder
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.steps import refuse_missing_slopes
@@ -19,7 +19,7 @@ from priorjit.model.graph import Node, ancestors
 from priorjit.model.laws import Law
 from priorjit.model.model import Model
 from priorjit.runtime.binding import Binder, Binding
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 from priorjit.runtime.collector import paused_collector
 from priorjit.runtime.constraints import Constraints
 from priorjit.runtime.counting import Mass
@@ -29,7 +29,7 @@ from priorjit.runtime.program import Executable, Program
 
 class Task(NamedTuple):
     job: Job
-    goal: plans.Goal | None = None  # of a job that reads columns
+    goal: dataflow.Goal | None = None  # of a job that reads columns
     with_columns: bool = True  # else it reads only the few coordinates that the constraints need
     is_normalised: bool = False
     cumulates: bool = False  # see `runtime.cumulating`
@@ -70,9 +70,9 @@ class _Shared:
             laws = {**self.laws, **self.cumulated} if task.cumulates else self.laws
             builder, job = Builder(self.model, laws, by_row), task.job._replace(by_row=bool(by_row))
             if task.goal:
-                plan = plans.backward(builder, job, task.goal)
+                plan = dataflow.backward(builder, job, task.goal)
             else:
-                plan = plans.forward(builder, job, task.with_columns, self.centred)
+                plan = dataflow.forward(builder, job, task.with_columns, self.centred)
             if job.has_reverse:
                 refuse_missing_slopes(plan, job)
             found = self._executables[task, by_row] = Executable(job, plan, self.model)

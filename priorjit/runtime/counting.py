@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorjit.language.errors import PriorError
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 
 MOST_DIMENSIONS = 300  # of particles
 LEAST_COUNTED = 1e-5  # of the prior, for the points that are allowed to be found by trial

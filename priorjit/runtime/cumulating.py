@@ -11,7 +11,7 @@ import numpy as np
 
 from priorjit.model.graph import Node, Stage, stage_of
 from priorjit.model.laws import Law
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 from priorjit.runtime.program import Program
 
 LEAST_ROWS = 1000  # whose integrals take about as long as filling a table

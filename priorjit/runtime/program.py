@@ -13,7 +13,7 @@ import numpy as np
 
 from priorjit.codegen.source import source
 from priorjit.kernel import operations as op
-from priorjit.kernel.cells import Plan
+from priorjit.kernel.cells import Dataflow
 from priorjit.kernel.jobs import LOG_CONSTANT, Job
 from priorjit.kernel.parallel import parallel_module
 from priorjit.kernel.schedule import schedule
@@ -23,7 +23,7 @@ from priorjit.model.columns import Row
 from priorjit.model.model import Model
 from priorjit.runtime.cache import load_module
 from priorjit.runtime.collector import paused_collector
-from priorjit.runtime.table import TableBuilder, aligned_copy
+from priorjit.runtime.table_builder import TableBuilder, aligned_copy
 from priorjit.runtime.threads import LONG, Balancer, on_threads
 from priorjit.simd.plates import ELEMENTS
 
@@ -50,7 +50,7 @@ class Executable:
     """All of a program that does not depend on the values of its hyper-parameters."""
 
     @paused_collector()
-    def __init__(self, job: Job, plan: Plan, model: Model) -> None:
+    def __init__(self, job: Job, plan: Dataflow, model: Model) -> None:
         self.job, self.model, self.schedule = job, model, schedule(plan, job, model)
         self.input_row = Row(plan.inputs)
         self.inputs, self.outputs, self.columns = self.schedule.inputs, plan.outputs, model.row.width

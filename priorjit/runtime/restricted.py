@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from priorjit.language.errors import PriorError
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 from priorjit.runtime.counting import MOST_DIMENSIONS, Mass, log_weights
 from priorjit.smc.charts import Axes
 from priorjit.smc.checks import problems, until_trusted

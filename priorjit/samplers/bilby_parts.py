@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from priorjit.prior import Prior
 from priorjit.runtime import sampling
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 from priorjit.samplers.functions import UNDEFINED, completer, finite, positions, transformer
 from priorjit.samplers.structure import ModelValues, dependencies, part_of
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from priorjit.language.errors import PriorError
 from priorjit.prior import Prior
-from priorjit.runtime.calls import Caller
+from priorjit.runtime.callers import Caller
 from priorjit.runtime.compiled import Compiled
 from priorjit.runtime.counting import LEAST_COUNTED, Mass, log_weights
 

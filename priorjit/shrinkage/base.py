@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from priorjit.kernel.mixture.jobs import UNINFORMATIVE, Role
-from priorjit.runtime.mixtures import NO_EXTRA, MixtureKernels, NotFiniteError, Outcome
+from priorjit.runtime.mixture_kernels import NO_EXTRA, MixtureKernels, NotFiniteError, Outcome
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.storage import Stored
-from priorjit.shrinkage.updates import Kernels
+from priorjit.shrinkage.updates import UpdateKernels
 from priorjit.simd.elementary import HUGE
 
 MOST_COMPONENTS = 2000
@@ -142,13 +142,13 @@ class Prior(Stored):
         return outcome.loglik, self._chain(outcome)
 
     @property
-    def kernels(self) -> Kernels:
+    def kernels(self) -> UpdateKernels:
         """The update kernels, for `@njit` code."""
         fixed = self._fixed()
         if "_kernels" not in vars(self) or not np.array_equal(fixed, self._kernels[0]):
-            self._kernels: tuple[np.ndarray, Kernels] = (
+            self._kernels: tuple[np.ndarray, UpdateKernels] = (
                 fixed,
-                Kernels(self._family(), fixed, self._space()),
+                UpdateKernels(self._family(), fixed, self._space()),
             )
         return self._kernels[1]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.runtime.mixtures import MixtureKernels, mixture_kernels
+from priorjit.runtime.mixture_kernels import MixtureKernels, mixture_kernels
 from priorjit.shrinkage import checks
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior
 

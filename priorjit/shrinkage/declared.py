@@ -12,7 +12,7 @@ from priorjit.kernel.mixture.jobs import Role
 from priorjit.model.model import Model
 from priorjit.model.outline import outline_of
 from priorjit.prior import Prior
-from priorjit.runtime.mixtures import MixtureKernels, mixture_kernels
+from priorjit.runtime.mixture_kernels import MixtureKernels, mixture_kernels
 from priorjit.shrinkage.base import BoundedPrior
 from priorjit.shrinkage.parameters import Space
 

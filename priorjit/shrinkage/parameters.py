@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.runtime.mixtures import parameter_map
+from priorjit.runtime.mixture_kernels import parameter_map
 
 
 class Space:

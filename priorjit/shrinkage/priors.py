@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.model.shrinkage import PARTS, ash_part
-from priorjit.runtime.mixtures import MixtureKernels, mixture_kernels
+from priorjit.runtime.mixture_kernels import MixtureKernels, mixture_kernels
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior, Prior, frozen
 from priorjit.simd.elementary import HUGE, TINY

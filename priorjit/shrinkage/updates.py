@@ -10,11 +10,11 @@ import numpy as np
 from numba import njit
 
 from priorjit.kernel.mixture.jobs import BLOCK, JOBS
-from priorjit.runtime.mixtures import MixtureKernels, parameter_map
+from priorjit.runtime.mixture_kernels import MixtureKernels, parameter_map
 from priorjit.shrinkage.parameters import Space
 
 
-class Kernels:
+class UpdateKernels:
     """`w` is an array laid out as the prior's `w`. A row with a NaN or a negative `s` gives NaN."""
 
     def __init__(self, family: MixtureKernels, fixed: np.ndarray, space: Space) -> None:

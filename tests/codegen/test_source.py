@@ -34,7 +34,7 @@ def test_brackets_keep_the_tree():
 
 def test_imports_are_what_the_tree_uses():
     body = quoted("log = exp(sqrt)\nreturn log + inf")
-    printed = source(code.Module("", (code.Function("f", ("sqrt",), body),)))
+    printed = source(code.Module("", (code.Definition("f", ("sqrt",), body),)))
     imports = [line for line in printed.splitlines() if line.startswith("from")]
     assert imports == ["from math import inf", "from priorjit.simd.elementary import exp"]
 

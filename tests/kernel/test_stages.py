@@ -21,7 +21,7 @@ def structure(text, job="transform", **data):
 
 
 def calls(body):
-    return {part.function for part in code.parts_in(body) if isinstance(part, code.Call)}
+    return {part.function for part in code.parts_in(body) if isinstance(part, code.Invocation)}
 
 
 def loops_along_plates(function):
@@ -38,7 +38,7 @@ def loops_along_plates(function):
     ],
 )
 def test_lowering_keeps_a_formula(formula):
-    function, namespace = code.Function("f", ("operands",), Lowering().function_body([x, y], formula)), {}
+    function, namespace = code.Definition("f", ("operands",), Lowering().function_body([x, y], formula)), {}
     exec(source(code.Module("", (function,))), namespace)
     for point in (0.3, 1.7), (2.5, -0.4):
         assert namespace["f"](np.array(point)) == pytest.approx(

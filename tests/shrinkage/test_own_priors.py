@@ -11,7 +11,7 @@ from scipy import stats
 
 from priorjit.shrinkage import Ash, ShrinkagePrior, fit_normal_means, fit_regression, fit_trend, posterior
 from priorjit.shrinkage.regression import sampling
-from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.chain import GibbsChain
 
 x, v, b, a, p = sp.symbols("x v b a p")
 
@@ -185,7 +185,7 @@ def test_nearly_collinear_columns_match_importance_sampling(monkeypatch):
     best, squares = np.linalg.lstsq(X, y - y.mean())[:2]
     draws = stats.multivariate_t(best, np.linalg.inv(X.T @ X) * squares / 96, 96).rvs(50_000, rng)
     weights = np.exp(-1.5 * np.abs(draws).sum(axis=1))
-    monkeypatch.setattr(Chain, "update_prior", lambda self: None)
+    monkeypatch.setattr(GibbsChain, "update_prior", lambda self: None)
     monkeypatch.setattr(sampling, "_starting_prior", lambda *_: point_laplace())
     fit = fit_regression(X, y, point_laplace(), null_weight=1, sweeps=1500)
     sd = np.sqrt(np.diag(np.cov(draws.T, aweights=weights)))

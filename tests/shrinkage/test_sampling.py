@@ -15,7 +15,7 @@ from sklearn.base import clone
 from priorjit.shrinkage import Ash, ConvergenceWarning, GridWarning, PointNormal, fit_regression
 from priorjit.shrinkage.regression import fit as fitting
 from priorjit.shrinkage.regression import sampling
-from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.chain import GibbsChain
 from priorjit.sklearn import ShrinkageRegressor
 
 
@@ -48,7 +48,7 @@ def test_the_chain_matches_a_sum_over_all_models(takes_turns, monkeypatch):
         below = np.where(scale > 0, stats.t.cdf((0.5 - mean) / np.where(scale > 0, scale, 1), 58), 1)
         moments.append([mean, mean**2 + scale**2 * 58 / 56, sk[chosen] > 0, below])
     mean, square, pip, below = np.tensordot(special.softmax(logs), moments, 1)
-    monkeypatch.setattr(Chain, "update_prior", lambda self: None)
+    monkeypatch.setattr(GibbsChain, "update_prior", lambda self: None)
     monkeypatch.setattr(sampling, "_starting_prior", lambda *_: Ash(sk, w))
     if takes_turns:
         monkeypatch.setattr(sampling, "_LARGE", 0)

@@ -11,7 +11,7 @@ from scipy import special
 from priorjit.shrinkage import Ash, ConvergenceWarning, PointNormal, fit_trend
 from priorjit.shrinkage.regression.objective import Objective
 from priorjit.shrinkage.trend.basis import TrendBasis
-from priorjit.shrinkage.trend.chain import Chain
+from priorjit.shrinkage.trend.chain import TrendChain
 
 
 def dense_basis(size, degree):
@@ -70,8 +70,8 @@ def test_the_sampler_matches_a_sum_over_all_sets_of_knots(degree, monkeypatch):
             sum(chosen) * np.log(0.2 / 0.8 / 2) - np.linalg.slogdet(precision)[1] / 2 + y @ smoother @ y / 2
         )
         moments.append([smoother @ y - y, (smoother @ y - y) ** 2 + np.diag(smoother)])
-    monkeypatch.setattr(Chain, "_learn", lambda self, rate: None)
-    chain = Chain(
+    monkeypatch.setattr(TrendChain, "_learn", lambda self, rate: None)
+    chain = TrendChain(
         Objective(TrendBasis(9, degree), y), Ash([0, 2], sparsity=0.8), 1.0, np.random.default_rng(0)
     )
     chain.sample(8000)
@@ -150,8 +150,8 @@ def test_uneven_points_with_ties_and_gaps_match_dense_algebra(degree, monkeypatc
     full = np.c_[powers, knots]
     precision = full[places].T @ full[places] + np.diag([0] * (degree + 1) + [1 / 4] * knots.shape[1])
     covariance = full @ np.linalg.solve(precision, full.T)
-    monkeypatch.setattr(Chain, "_learn", lambda self, rate: None)
-    chain = Chain(Objective(basis, y), Ash([2]), 1.0, rng)
+    monkeypatch.setattr(TrendChain, "_learn", lambda self, rate: None)
+    chain = TrendChain(Objective(basis, y), Ash([2]), 1.0, rng)
     chain.sweep()
     chain.sample(1)
     assert chain.totals[0] + basis.at_points(y) == pytest.approx(covariance[:, places] @ y)

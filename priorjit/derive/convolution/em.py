@@ -15,7 +15,7 @@ from priorjit.derive.functions import Expr
 _MOST_OPERATIONS = 400  # in a slope that is worth solving
 
 
-class Step(NamedTuple):
+class EmStep(NamedTuple):
     """`statistics` are found first. Then the parameters take their new values in turn, each given the
     latest of the others. The members of a simplex get shares, which are to be scaled to its sum."""
 
@@ -77,7 +77,7 @@ def _root(slope: Expr, parameter: Expr) -> Expr | None:
     return fn.grouped(sp.factor(-trailing / leading)) ** sp.Rational(1, higher - lower)
 
 
-def em_step(mixture: Mixture) -> Step:
+def em_step(mixture: Mixture) -> EmStep:
     """A parameter is left out if it moves a point mass or a bound, or has no closed maximum."""
     statistics: dict[Expr, Expr] = {}
     terms, held = [], set()
@@ -97,4 +97,4 @@ def em_step(mixture: Mixture) -> Step:
             shares |= found
         held |= set(simplex)
     roots = {p: _root(slope(p), p) for p in mixture.parameters if p not in held}
-    return Step(statistics, {p: root for p, root in roots.items() if root is not None}, shares)
+    return EmStep(statistics, {p: root for p, root in roots.items() if root is not None}, shares)

@@ -6,9 +6,9 @@ import sympy as sp
 
 from priorjit.derive.convolution.component import s
 from priorjit.derive.convolution.mixture import Group, mixing_slopes
-from priorjit.kernel.code import Assign, Body, Expression, For, Function, If, Name, call, mapped
+from priorjit.kernel.code import Assign, Body, Definition, Expression, For, If, Name, call, mapped
 from priorjit.kernel.lowering import expression
-from priorjit.kernel.mixture.jobs import Job
+from priorjit.kernel.mixture.jobs import MixtureJob
 from priorjit.kernel.mixture.loops import Loops, Places
 from priorjit.kernel.quotes import formula, quoted
 
@@ -67,7 +67,7 @@ def _scores(group: Group, place: Places, scored: int, pulled: bool) -> Body:
     return tuple(body)
 
 
-def _outputs(job: Job) -> Body:
+def _outputs(job: MixtureJob) -> Body:
     """A row that is not counted needs a sound value only if it gets the prior's own summary."""
     excused = formula("error == 0.0" if job.outputs and job.needs else "~(counted > 0.0)")
     body = quoted("everything = total + mean")
@@ -91,7 +91,7 @@ def _outputs(job: Job) -> Body:
     return *body, If(formula("is_unusual or any_lane(blemish != 0.0)"), checks), *stores
 
 
-def batch_kernel(loops: Loops, name: str, job: Job, scored: int) -> Function:
+def batch_kernel(loops: Loops, name: str, job: MixtureJob, scored: int) -> Definition:
     """`scored` is the number of slopes that a component has."""
     pulled, scored = "mean_slopes" in job.needs, scored * job.scores
     body = quoted(_ROWS_OPENING)
@@ -116,6 +116,6 @@ def batch_kernel(loops: Loops, name: str, job: Job, scored: int) -> Function:
     block += (For(Name("row"), rows, body + _outputs(job)), *quoted(_BLOCK_ENDING, scored=scored))
     opening = quoted(_OPENING, room=densities.stored + scored, stored=densities.stored)
     blocks = For(Name("block"), formula("range(first, last)"), block)
-    return Function(
+    return Definition(
         name, _PARAMETERS, (*opening, blocks, *quoted("release(handle); return 0")), None, job.summary
     )

@@ -21,7 +21,7 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Job:
+class MixtureJob:
     """`weigh` runs for each component once `share` (its probability) and `ratio` (that over its weight)
     are known, with that component's formulas as `own_mean` and so on.
 
@@ -55,13 +55,13 @@ _TAIL_OUTPUTS = {
     "clip(above, 0.0, 1.0)": "where(estimate >= extra, 1.0, 0.0)",
 }
 JOBS = {
-    "mean": Job("Posterior means.", ("mean",), outputs={"mean * unit": "estimate"}),
-    "kept_mean": Job(
+    "mean": MixtureJob("Posterior means.", ("mean",), outputs={"mean * unit": "estimate"}),
+    "kept_mean": MixtureJob(
         "Posterior means, with a copy of the data that costs less here than on its own.",
         ("mean",),
         outputs={"mean * unit": "estimate", "estimate": "estimate", "error": "error"},
     ),
-    "moments": Job(
+    "moments": MixtureJob(
         "Posterior means and standard deviations.",
         ("mean", "variance"),
         ("variance", "drift"),
@@ -69,43 +69,43 @@ JOBS = {
         _MOMENTS,
         loglik=True,
     ),
-    "log_marginal": Job(
+    "log_marginal": MixtureJob(
         "Each row's log marginal.", outputs={"where(counted > 0.0, loglik, 0.0)": "0.0"}, loglik=True
     ),
-    "null": Job(
+    "null": MixtureJob(
         "The probability that the effect is exactly 0.",
         ("mean", "variance"),
         ("null",),
         (_NULL,),
         _NULL_OUTPUT,
     ),
-    "tails": Job(
+    "tails": MixtureJob(
         "The probabilities that the effect is at most, and at least, the extra value.",
         ("below", "above"),
         ("below", "above"),
         _TAILS,
         _TAIL_OUTPUTS,
     ),
-    "summaries": Job(
+    "summaries": MixtureJob(
         "The mean, the standard deviation, the probability of 0, and the tails at the extra value.",
         ("mean", "variance", "below", "above"),
         ("variance", "drift", "null", "below", "above"),
         (*_SPREAD, _NULL, *_TAILS),
         _MOMENTS | _NULL_OUTPUT | _TAIL_OUTPUTS,
     ),
-    "ratios": Job(
+    "ratios": MixtureJob(
         "Each component's density over the mixture's, a row of `out` for each.",
         weigh=("store_some(out, k * length + row, rows, minimum(ratio, 1e100))",),
         unused=True,
     ),
-    "gradient": Job(
+    "gradient": MixtureJob(
         "The log-likelihood and its slopes in the table.",
         ("log_slopes",),
         loglik=True,
         scores=True,
         unused=True,
     ),
-    "pullback": Job(
+    "pullback": MixtureJob(
         "The slopes of sum(extra * mean) - loglik, in the table and in the logarithm of all the errors.",
         ("mean", "log_slopes", "mean_slopes"),
         scores=True,

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import sympy as sp
 
 from priorjit.derive import functions as fn
-from priorjit.derive.convolution.em import Step
+from priorjit.derive.convolution.em import EmStep
 from priorjit.derive.convolution.integrals import integrals
 from priorjit.derive.convolution.mixture import Mixture, score
 from priorjit.derive.derivatives import derivative
 from priorjit.derive.functions import Expr
 from priorjit.derive.trees import parts_of_kind
-from priorjit.kernel.code import Assign, Body, Expression, For, Function, Name, pruned
+from priorjit.kernel.code import Assign, Body, Definition, Expression, For, Name, pruned
 from priorjit.kernel.lowering import Lowering, expression
 from priorjit.kernel.quotes import formula, quoted
 
@@ -54,7 +54,7 @@ class Maps:
             for column in range(len(member))
         )
 
-    def _function(self, name: str, arrays: str, body: Body, summary: str, ending: Body = ()) -> Function:
+    def _function(self, name: str, arrays: str, body: Body, summary: str, ending: Body = ()) -> Definition:
         mixture = self._mixture
         reads = tuple(
             Assign(expression(p), self._at("w", index)) for index, p in enumerate(mixture.parameters)
@@ -81,9 +81,9 @@ class Maps:
             body = tuple(statement for statement in body if statement not in reads)
         opening += quoted("unit = where(unit > 0.0, unit, 1.0)")
         whole = opening + body + ending + quoted("return 0")
-        return Function(name, ("w", "fixed", *arrays.split()), whole, None, summary)
+        return Definition(name, ("w", "fixed", *arrays.split()), whole, None, summary)
 
-    def table(self) -> Function:
+    def table(self) -> Definition:
         mixture, stride = self._mixture, 2 + self._mixture.slots
         targets = [
             (self._at("table", number, stride, 2 + column), value)
@@ -96,7 +96,7 @@ class Maps:
         ending = self._lowered(header, "check") + quoted("table[1] = count", count=count)
         return self._function("fill_table", "table", self._lowered(targets), "The kernels' table.", ending)
 
-    def chain(self) -> Function:
+    def chain(self) -> Definition:
         cells = [
             (value, score(number, column))
             for number, (group, member) in enumerate(self._mixture.members)
@@ -110,14 +110,14 @@ class Maps:
         body = self._score_reads() + self._lowered([(self._at("out", k), v) for k, v in enumerate(slopes)])
         return self._function("chain_rule", "scores out", body, "Slopes in `w`, from those in the table.")
 
-    def features(self) -> Function:
+    def features(self) -> Definition:
         parameters, (place, mass) = self._mixture.parameters, self._mixture.null or (sp.S.Zero, sp.S.Zero)
         values = [mass, place, *(derivative(mass, p) for p in parameters), *self._mixture.lengths]
         body = self._lowered([(formula("out[at]", at=index), value) for index, value in enumerate(values)])
         summary = "The point mass, its place and its slopes; then the length that each parameter sets."
         return self._function("features", "out", body, summary)
 
-    def em_update(self, step: Step) -> Function:
+    def em_update(self, step: EmStep) -> Definition:
         """`limits` has each parameter's lower and upper bound in its rows. `out` starts as a copy of `w`."""
         mixture = self._mixture
         places = {p: index for index, p in enumerate(mixture.parameters)}

@@ -1,4 +1,4 @@
-"""All the kernels of one mixture. `runtime.mixtures` compiles each when it is first used."""
+"""All the kernels of one mixture. `runtime.mixture_kernels` compiles each when it is first used."""
 
 from __future__ import annotations
 

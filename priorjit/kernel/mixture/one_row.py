@@ -9,7 +9,7 @@ import sympy as sp
 from priorjit.derive import operators as op
 from priorjit.derive.convolution.integrals import Integral, offset, z
 from priorjit.derive.functions import Expr
-from priorjit.kernel.code import Assign, Body, Expression, For, Function, If, Name, Return, operation
+from priorjit.kernel.code import Assign, Body, Definition, Expression, For, If, Name, Return, operation
 from priorjit.kernel.hoisting import hoisting
 from priorjit.kernel.lowering import Lowering, expression
 from priorjit.kernel.mixture.loops import Loops
@@ -70,7 +70,7 @@ class posterior_rule(op.Operator):
     """The function of `numerics.posterior_nodes`."""
 
 
-def integral_function(integral: Integral, lowering: Lowering) -> Function:
+def integral_function(integral: Integral, lowering: Lowering) -> Definition:
     curve, (estimate, error, threshold) = integral.curve, integral.row
     body: Body = (Assign(expression(sp.Tuple(*integral.operands)), Name("operands")),)
     body += quoted(
@@ -102,11 +102,11 @@ def integral_function(integral: Integral, lowering: Lowering) -> Function:
     ]
     body += (*lowering.assignments(results, "end"), Return(operation(",", *(name for name, _ in results))))
     summary = "One component's log marginal, moments, tails and slopes, by quadrature."
-    return Function(integral.name.name, ("x", "s", "b", "operands"), body, Name("called"), summary)
+    return Definition(integral.name.name, ("x", "s", "b", "operands"), body, Name("called"), summary)
 
 
-def _of_one_row(name: str, extra: tuple[str, ...], body: Body, summary: str) -> Function:
-    return Function(name, (*_ROW, *extra), quoted(_OPENING) + body, Name("inlined"), summary)
+def _of_one_row(name: str, extra: tuple[str, ...], body: Body, summary: str) -> Definition:
+    return Definition(name, (*_ROW, *extra), quoted(_OPENING) + body, Name("inlined"), summary)
 
 
 def _pick(loops: Loops) -> Body:
@@ -116,7 +116,7 @@ def _pick(loops: Loops) -> Body:
     return body + loops.over_components([quoted(_PICK, **place) for place in places], True)
 
 
-def _drawing_functions(loops: Loops) -> Iterator[Function]:
+def _drawing_functions(loops: Loops) -> Iterator[Definition]:
     """Exact draws from one row's posterior: a component, and then a quantile of it."""
     body = loops.densities([]).body + quoted("return log(total) + peak - log(unit)")
     yield _of_one_row("log_marginal_of_one", (), body, "One log marginal.")
@@ -127,7 +127,7 @@ def _drawing_functions(loops: Loops) -> Iterator[Function]:
             assert group.component.tails
             cdf = loops.read_slots(group) + loops.assignments({"below": group.component.tails[0]}, "part")
             name = f"cdf_{number}"
-            yield Function(name, ("b", "x", "s", "record"), cdf + quoted("return below"), Name("called"))
+            yield Definition(name, ("b", "x", "s", "record"), cdf + quoted("return below"), Name("called"))
             inversion = "return unit * component_quantile(cdf, level, centre, spread, x, s, record), chosen"
             inversions[-1] = quoted(inversion, cdf=Name(name))
     body = _pick(loops) + quoted("record = advanced(table, 2 + chosen * n)", n=loops.stride)
@@ -141,7 +141,7 @@ def _drawing_functions(loops: Loops) -> Iterator[Function]:
     yield _of_one_row("draw_effect", ("pick", "level"), body + quoted(_NORMAL_DRAW), summary)
 
 
-def row_functions(loops: Loops, has_tails: bool) -> Iterator[Function]:
+def row_functions(loops: Loops, has_tails: bool) -> Iterator[Definition]:
     body = loops.densities(["mean"]).body + quoted("return mean * unit")
     yield _of_one_row("mean_of_one", (), body, "One posterior mean.")
     body = _pick(loops) + quoted("return centre * unit, spread * unit * unit")
@@ -150,4 +150,4 @@ def row_functions(loops: Loops, has_tails: bool) -> Iterator[Function]:
     if has_tails:
         yield from _drawing_functions(loops)
     for name, (parameters, template) in (_SWEEPS | _DRAWING_SWEEPS if has_tails else _SWEEPS).items():
-        yield Function(name, tuple(parameters.split()), quoted(template))
+        yield Definition(name, tuple(parameters.split()), quoted(template))

@@ -14,7 +14,7 @@ import sympy as sp
 from priorjit.derive import functions as fn
 from priorjit.derive.convolution.mixture import mixing_slopes
 from priorjit.derive.functions import INF, Expr
-from priorjit.kernel.code import Assign, Body, For, Function, If, Module, Name
+from priorjit.kernel.code import Assign, Body, Definition, For, If, Module, Name
 from priorjit.kernel.lowering import expression
 from priorjit.kernel.quotes import formula, quoted
 
@@ -66,7 +66,7 @@ def _pulled(value: Expr) -> Expr:
 
 def _map(
     name: str, summary: str, bounded: Callable[[Expr], Expr], plain: Expr, opening: str, shared: Expr
-) -> Function:
+) -> Definition:
     def result(value: Expr) -> Body:
         return (Assign(formula("out[k]"), expression(value)),)
 
@@ -77,7 +77,7 @@ def _map(
     body = (If(formula("first < last"), in_simplex + result(shared), body),)
     loop = For(Name("k"), formula("range(len(values))"), quoted(_READS) + quoted("slope = out[k]") + body)
     whole = (*quoted("top, total, mean = 0.0, 1.0, 0.0"), loop, *quoted("return 0"))
-    return Function(name, ("limits", "values", "out"), whole, None, summary)
+    return Definition(name, ("limits", "values", "out"), whole, None, summary)
 
 
 def parameter_module() -> Module:

@@ -7,7 +7,7 @@ from typing import Any
 
 from priorjit.functions.catalogue import SPELLINGS
 from priorjit.language.errors import PriorError
-from priorjit.language.python.draws import Draw, drawn, of_function
+from priorjit.language.python.draws import DrawCall, drawn, of_function
 from priorjit.language.python.signatures import described
 from priorjit.language.python.values import elementwise
 from priorjit.language.python.vectors import VECTOR_FUNCTIONS
@@ -46,7 +46,7 @@ def _distribution(name: str) -> Callable[..., Any]:
     def distribution(*arguments: Any, **keywords: Any) -> Any:
         if name == "Tabulated" and callable(arguments[0] if arguments else keywords.get("x")):
             return of_function(*arguments, **keywords)
-        return drawn(Draw(name, *arguments, **keywords))
+        return drawn(DrawCall(name, *arguments, **keywords))
 
     return distribution
 

@@ -18,7 +18,7 @@ from priorjit.language.python.expression import Data, Expression, Operand, Text,
 from priorjit.language.python.values import ExpressionArray, as_numbers, whole, wrapped
 from priorjit.model.distributions import CALLABLE, PANELS
 from priorjit.model.law_functions import LAW_FUNCTIONS
-from priorjit.tables.functions import panels_of
+from priorjit.tables.black_box import panels_of
 
 _SCIPY_VECTORS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "multivariate_normal_frozen": lambda d: ("MultivariateNormal", d.mean, d.cov),
@@ -27,7 +27,7 @@ _SCIPY_VECTORS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
 }
 
 
-class Formula(Expression):
+class CapturedLambda(Expression):
     """`v -> body`. Its operands are the variable and the body."""
 
     __slots__ = ()
@@ -47,7 +47,7 @@ def _signature(family: str) -> list[str]:
     return ["dist", LAW_FUNCTIONS[family]] if family in LAW_FUNCTIONS else [*CALLABLE[family].signature]
 
 
-class Draw(Expression):
+class DrawCall(Expression):
     """A call of a distribution, or of a function of one. Its last operands have the `keywords`."""
 
     __slots__ = ("family", "keywords", "depth")
@@ -71,16 +71,16 @@ class Draw(Expression):
     def arguments(self) -> list[tuple[str, Operand]]:
         return list(zip(self._names(len(self.operands) - len(self.keywords)), self.operands, strict=True))
 
-    def parts(self) -> Iterator[Draw]:
+    def parts(self) -> Iterator[DrawCall]:
         """The calls that stand where a distribution is expected."""
         for name, value in self.arguments():
-            yield from (item for item in distribution_slots(name, value) if isinstance(item, Draw))
+            yield from (item for item in distribution_slots(name, value) if isinstance(item, DrawCall))
 
     def shown(self, depth: int) -> str:
         return self.family + super().shown(depth).removeprefix(self.operation)
 
 
-class ScipyDraw(Draw):
+class ScipyDraw(DrawCall):
     """It is tabulated with the rest of its declaration, so that draws of one shape share a table."""
 
     __slots__ = ("source",)
@@ -108,16 +108,16 @@ def is_foreign(value: Any) -> bool:
     )
 
 
-def _foreign_draw(distribution: Any) -> Draw:
+def _foreign_draw(distribution: Any) -> DrawCall:
     if hasattr(distribution, "normal_components"):
         try:
             parts = distribution.mixture_parts()
         except ValueError as error:
             raise PriorError(f"this distribution cannot be compiled: {error}") from None
-        laws = [Draw(family, *arguments) if family else arguments[0] for _, family, arguments in parts]
-        return Draw("Mixture", laws, np.array([weight for weight, _, _ in parts]))
+        laws = [DrawCall(family, *arguments) if family else arguments[0] for _, family, arguments in parts]
+        return DrawCall("Mixture", laws, np.array([weight for weight, _, _ in parts]))
     if type(distribution).__name__ in _SCIPY_VECTORS:
-        return Draw(*_SCIPY_VECTORS[type(distribution).__name__](distribution))
+        return DrawCall(*_SCIPY_VECTORS[type(distribution).__name__](distribution))
     return ScipyDraw(distribution)
 
 
@@ -141,7 +141,7 @@ def captured(value: Any) -> Operand:
 
 def _argument(name: str, value: Any) -> Operand:
     if name in ("pdf", "cdf") and callable(value):
-        return Formula(value)
+        return CapturedLambda(value)
     if isinstance(value, str | os.PathLike):
         return Text("string", os.fspath(value))
     if _is_table(value):
@@ -182,7 +182,7 @@ def _samples_shape(given: dict[str, Any]) -> tuple[int, ...]:
     return (sample_width(ArrayTable("", [name for name, _ in columns], [v for _, v in columns]), choice),)
 
 
-def _shape(call: Draw) -> tuple[int, ...]:
+def _shape(call: DrawCall) -> tuple[int, ...]:
     given: dict[str, Any] = dict(call.arguments())
     if isinstance(call, ScipyDraw):
         return ()
@@ -201,7 +201,7 @@ def _shape(call: Draw) -> tuple[int, ...]:
     return shape_of(given.get("mean", given.get("alpha", 0.0)))[:1]
 
 
-def _shaped(call: Draw) -> Draw:
+def _shaped(call: DrawCall) -> DrawCall:
     try:
         shape = _shape(call)
     except (KeyError, TypeError, ValueError, OverflowError, StopIteration):
@@ -212,7 +212,7 @@ def _shaped(call: Draw) -> Draw:
     return call
 
 
-def drawn(call: Draw) -> Any:
+def drawn(call: DrawCall) -> Any:
     """The call's value, which is an array if it has several."""
     return wrapped(_shaped(call))
 
@@ -228,7 +228,7 @@ def of_function(
         knots, coefficients, _ = panels_of(x, ends[0], ends[1], np.ravel(points).tolist())
     except ValueError as error:
         raise PriorError(f"in Tabulated: {error}") from error
-    return drawn(Draw(PANELS, knots, coefficients, low, high, 0, 0, 1, **options))
+    return drawn(DrawCall(PANELS, knots, coefficients, low, high, 0, 0, 1, **options))
 
 
 def draw(distribution: Any) -> Any:
@@ -236,14 +236,14 @@ def draw(distribution: Any) -> Any:
     return drawn(_foreign_draw(distribution))
 
 
-def whole_draw(value: Operand) -> Draw | None:
+def whole_draw(value: Operand) -> DrawCall | None:
     """The call that this is, or that it lists all the elements of, in their order."""
-    if isinstance(value, Draw):
+    if isinstance(value, DrawCall):
         return value
     if not isinstance(value, Expression) or value.operation != "list" or not value.operands:
         return None
     indexed = [v.operands for v in value.operands if isinstance(v, Expression) and v.operation == "index"]
-    if len(indexed) < len(value.operands) or not isinstance(call := indexed[0][0], Draw):
+    if len(indexed) < len(value.operands) or not isinstance(call := indexed[0][0], DrawCall):
         return None
     positions = [
         index for source, *index in indexed if source is call and all(type(k) is float for k in index)

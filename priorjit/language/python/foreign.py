@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.language.python.draws import Draw, is_foreign
+from priorjit.language.python.draws import DrawCall, is_foreign
 from priorjit.language.python.expression import Expression, is_sympy
 from priorjit.language.units import has_unit
 from priorjit.model.distributions import PANELS
@@ -141,9 +141,9 @@ class ScipyTables:
     """One declaration's distributions. Those that differ only in location and scale share a table."""
 
     def __init__(self) -> None:
-        self._tables: dict[Any, tuple[Any, Draw]] = {}  # with the distribution, to hold its id
+        self._tables: dict[Any, tuple[Any, DrawCall]] = {}  # with the distribution, to hold its id
 
-    def draw(self, distribution: Any) -> Draw:
+    def draw(self, distribution: Any) -> DrawCall:
         """Raises ValueError with the cause, if there is none."""
         if not is_foreign(distribution) or getattr(distribution, "shapes", None):
             raise ValueError(
@@ -159,14 +159,14 @@ class ScipyTables:
             if hasattr(getattr(distribution, "dist", None), "pdf"):
                 return self._placed(distribution)
             table = self._table(id(distribution), distribution, lambda: distribution)
-        return Draw(PANELS, *table.operands, 0, 1) if table.family == PANELS else table
+        return DrawCall(PANELS, *table.operands, 0, 1) if table.family == PANELS else table
 
-    def _table(self, key: Any, source: Any, standard: Callable[[], Any]) -> Draw:
+    def _table(self, key: Any, source: Any, standard: Callable[[], Any]) -> DrawCall:
         if key not in self._tables:
-            self._tables[key] = source, Draw(*_arguments(standard()))
+            self._tables[key] = source, DrawCall(*_arguments(standard()))
         return self._tables[key][1]
 
-    def _placed(self, frozen: Any) -> Draw:
+    def _placed(self, frozen: Any) -> DrawCall:
         """In standard form a pole sits at 0 or 1, where SciPy's formula has no rounding of x to magnify."""
         from scipy import stats
 
@@ -176,4 +176,4 @@ class ScipyTables:
         shapes, loc, scale = family._parse_args(*frozen.args, **frozen.kwds)
         is_named = type(getattr(stats, str(family.name), None)) is type(family)
         key = (family.name, *map(float, shapes)) if is_named else id(frozen)
-        return Draw(PANELS, *self._table(key, frozen, lambda: family(*shapes)).operands, loc, scale)
+        return DrawCall(PANELS, *self._table(key, frozen, lambda: family(*shapes)).operands, loc, scale)

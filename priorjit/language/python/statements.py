@@ -12,7 +12,7 @@ import numpy as np
 from priorjit.functions.catalogue import COMPARISONS
 from priorjit.language.errors import MOST_NESTING, PriorError, Span
 from priorjit.language.python.builders import checked_condition
-from priorjit.language.python.draws import Draw, ScipyDraw, captured, distribution_slots, whole_draw
+from priorjit.language.python.draws import DrawCall, ScipyDraw, captured, distribution_slots, whole_draw
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar
 from priorjit.language.python.external import External
 from priorjit.language.python.foreign import ScipyTables
@@ -38,12 +38,12 @@ def _values_used(roots: Sequence[tuple[Operand, Span]]) -> dict[Expression, Span
         value, span, is_value = pending.popleft()
         if not isinstance(value, Expression):
             continue
-        if is_value or not isinstance(value, Draw):
+        if is_value or not isinstance(value, DrawCall):
             used.setdefault(value, span)
         if value in opened:
             continue
         opened.add(value)
-        if isinstance(value, Draw):
+        if isinstance(value, DrawCall):
             for name, argument in value.arguments():
                 slots = distribution_slots(name, argument)
                 pending += [(slot, span, False) for slot in slots] or [(argument, span, True)]
@@ -87,8 +87,8 @@ class _Writer:
 
     def definition(self, names: tuple[str, ...], value: Operand) -> Tree:
         targets = self.tree("targets", None, *(self.tree("target", name) for name in names))
-        is_home = isinstance(value, Draw) and self._homes.get(value) == names
-        body = self._call(value, 0) if isinstance(value, Draw) and is_home else self.value(value)
+        is_home = isinstance(value, DrawCall) and self._homes.get(value) == names
+        body = self._call(value, 0) if isinstance(value, DrawCall) and is_home else self.value(value)
         return self.tree("definition", (), targets, body)
 
     def _name(self, value: Expression) -> str:
@@ -105,7 +105,7 @@ class _Writer:
 
     def _written(self, value: Expression, depth: int) -> Tree:
         operation, operands = value.operation, value.operands
-        if isinstance(value, Draw):
+        if isinstance(value, DrawCall):
             return self._call(value, depth)
         if isinstance(value, Data):
             return self.tree("name", self._data_name(value))
@@ -165,11 +165,11 @@ class _Writer:
 
     def _part(self, value: Operand, depth: int) -> Tree:
         """A draw whose value is used elsewhere is that value here too, as its name would be in text."""
-        if isinstance(value, Draw) and value not in self._used:
+        if isinstance(value, DrawCall) and value not in self._used:
             return self._call(value, depth + 1)
         return self.value(value, depth)
 
-    def _call(self, call: Draw, depth: int) -> Tree:
+    def _call(self, call: DrawCall, depth: int) -> Tree:
         if isinstance(call, ScipyDraw):
             try:
                 call = self._tables.draw(call.source)
@@ -187,7 +187,7 @@ class _Writer:
         return self.tree("call", call.family, *children)
 
 
-def _reads_names(call: Draw) -> bool:
+def _reads_names(call: DrawCall) -> bool:
     """Empirical matches a table's columns to the names that it defines, so it stands in their definition."""
     return call.family == "Empirical" or (call.family == "Truncated" and any(map(_reads_names, call.parts())))
 
@@ -238,7 +238,7 @@ def converted(
     terms = [_entry("factors", term) for term in _several(factors)]
     homes: dict[Expression, tuple[str, ...]] = {}
     for names, (value, _) in entries:
-        if isinstance(value, Draw) and _reads_names(value):
+        if isinstance(value, DrawCall) and _reads_names(value):
             homes.setdefault(value, names)
     writer = _Writer(_values_used([entry for _, entry in entries] + requirements + terms), homes)
     statements = writer.hidden_statements()

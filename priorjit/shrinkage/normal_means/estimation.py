@@ -50,12 +50,12 @@ def _fit_weights(
 def _fit_parameters(
     prior: BoundedPrior, x: np.ndarray, s: np.ndarray, gap: float, null_weight: float
 ) -> tuple[Prior, float]:
-    whole = search.Likelihood(prior, x, s, null_weight)
+    whole = search.MarginalLikelihood(prior, x, s, null_weight)
     rows = pilot_rows(x, s, _PILOT_ROWS // 10 if prior._family().functions.HAS_QUADRATURE else _PILOT_ROWS)
     if rows[0] is x:
         w, gain, _ = whole.search(gap)
         return prior._replaced(_w=w), gain
-    pilot = search.Likelihood(prior, *rows, 1 + (null_weight - 1) * len(rows[0]) / len(x))
+    pilot = search.MarginalLikelihood(prior, *rows, 1 + (null_weight - 1) * len(rows[0]) / len(x))
     peaks = pilot.search(1e-2)[2]
     starts = [peak[:-1] for peak in peaks if peak[-1] > -np.inf] or [prior.wmod]
     wmod, gain = whole.climb(max(starts, key=lambda at: whole.at(at)[0]) if starts[1:] else starts[0], gap)

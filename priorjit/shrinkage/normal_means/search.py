@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from priorjit.kernel.mixture.jobs import BLOCK
 from priorjit.runtime.fixed_kernels import fixed_kernel
-from priorjit.runtime.mixtures import MixtureKernels, parameter_map
+from priorjit.runtime.mixture_kernels import MixtureKernels, parameter_map
 from priorjit.shrinkage.base import BoundedPrior
 from priorjit.shrinkage.normal_means import newton
 from priorjit.simd.addresses import address_of
@@ -55,7 +55,7 @@ def _addresses(family: MixtureKernels) -> tuple[int, ...]:
     return tuple(map(address_of, _kernels(family)))
 
 
-class Likelihood:
+class MarginalLikelihood:
     """The log-likelihood of normal means, with the penalty for the point mass, as a function of `wmod`."""
 
     def __init__(self, prior: BoundedPrior, x: np.ndarray, s: np.ndarray, null_weight: float = 1) -> None:

@@ -56,7 +56,7 @@ def _prior_step(prior: Prior, at: State, null_weight: float) -> tuple[Callable[[
         most = 1.0 if promise < 0.5 else 0.9  # a component once dropped is slow to return
         return lambda bold: prior._replaced(_w=em + min(bold, most) * (newton - em)), promise
     assert isinstance(prior, BoundedPrior)
-    likelihood = search.Likelihood(prior, at.theta, at.errors, null_weight)
+    likelihood = search.MarginalLikelihood(prior, at.theta, at.errors, null_weight)
     wmod = prior.wmod
     step, promise = likelihood.newton_step(wmod)
     return lambda bold: prior._at(wmod + bold * step), promise

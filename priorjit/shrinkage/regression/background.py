@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorjit.shrinkage.priors import Ash
-from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.chain import GibbsChain
 from priorjit.shrinkage.regression.objective import Objective, squared
 
 _LEAST_SWEEPS, _MOST_SWEEPS, _WORK = 60, 400, 3e8
@@ -43,7 +43,7 @@ def _dense_prior(objective: Objective, coef: np.ndarray, sigma: float) -> tuple[
     return Ash(even * 2.0 ** np.arange(-below, above + 1), w / w.sum(), scaled=False), below
 
 
-def background(objective: Objective, sparse: Chain) -> Background:
+def background(objective: Objective, sparse: GibbsChain) -> Background:
     chain = sparse.under(*_dense_prior(objective, sparse.coef, sparse.sigma))
     norms, sweeps = (
         objective.design.norms,

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from priorjit.runtime.mixtures import NotFiniteError
+from priorjit.runtime.mixture_kernels import NotFiniteError
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means import search
 from priorjit.shrinkage.priors import Ash
@@ -23,7 +23,7 @@ _BLOCK_INTERVAL = 8  # sweeps, as long as no clear effect has a correlated partn
 _SHARP = 1e-3  # of a standard error: under so little noise, the marginal is the prior's own density
 
 
-class Chain:
+class GibbsChain:
     """`theta` holds each coefficient's estimate given the others, as of the latest `sweep`."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Chain:
         self._pairs, self._products = np.zeros((0, 2), np.intp), np.zeros(0)
         self._sweeps, self._typical = 0, float(np.average(np.abs(coef), weights=np.abs(coef) + 1e-300))
 
-    def under(self, prior: Ash, favoured: int) -> Chain:
+    def under(self, prior: Ash, favoured: int) -> GibbsChain:
         """A chain that goes on from here with another prior, where `null_weight` goes to `favoured`."""
         other = copy.copy(self)
         other.prior, other._favoured = prior, favoured
@@ -157,7 +157,7 @@ class Chain:
             self.prior = prior._replaced(_w=counts / counts.sum())
         elif prior.k:
             assert isinstance(prior, BoundedPrior)
-            likelihood = search.Likelihood(
+            likelihood = search.MarginalLikelihood(
                 prior, self.theta, self.sigma / self._design.norms, self._null_weight
             )
             wmod = prior.wmod

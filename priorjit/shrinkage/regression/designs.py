@@ -168,7 +168,7 @@ def written_out(operator: Any) -> np.ndarray:
     return entries
 
 
-class Operator(Design):
+class OperatorDesign(Design):
     """A matrix known only by its products. Measuring its columns takes min(n, p) of them."""
 
     def __init__(self, operator: Any, basis: np.ndarray) -> None:
@@ -243,4 +243,4 @@ def design_of(X: Any, basis: np.ndarray) -> Design:
     if hasattr(X, "indptr"):
         arrays = X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
         return Columns(f"sparse_{X.dtype.name}", arrays, X.shape, basis, _take_offsets(X))
-    return Operator(X, basis)
+    return OperatorDesign(X, basis)

@@ -170,7 +170,7 @@ def _with_draws(
 
 
 def _obstacle_to_sampling(design: designs.Design, prior: Prior) -> str | None:
-    if isinstance(design, designs.Operator):
+    if isinstance(design, designs.OperatorDesign):
         return f"a LinearOperator of more than {_MOST_WRITTEN_OUT:,} entries is not sampled"
     if not prior._family().functions.HAS_TAILS:
         return "this prior cannot be sampled without its posterior's CDF (ShrinkagePrior's `cdf=`)"
@@ -221,7 +221,7 @@ def fit_regression(
     prior._require_mode()
     problem = _Problem(X, y, covariates, samples)
     design, route = problem.design, "auto" if method == "variational" else method
-    if isinstance(design, designs.Operator):
+    if isinstance(design, designs.OperatorDesign):
         if method == "coordinate":
             raise ValueError(
                 'coordinate ascent needs the columns of `X`; a LinearOperator takes method="gradient"'

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorjit.runtime.mixtures import NotFiniteError, elbo_slopes
+from priorjit.runtime.mixture_kernels import NotFiniteError, elbo_slopes
 from priorjit.shrinkage.base import Prior
 from priorjit.shrinkage.priors import Ash
 from priorjit.shrinkage.regression.designs import Design

@@ -10,7 +10,7 @@ from priorjit.kernel.mixture.jobs import Role
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.regression.background import Background, background
-from priorjit.shrinkage.regression.chain import Chain
+from priorjit.shrinkage.regression.chain import GibbsChain
 from priorjit.shrinkage.regression.designs import Design
 from priorjit.shrinkage.regression.objective import Objective, State, under_noise
 
@@ -44,7 +44,7 @@ class _Schedule:
     """Which columns a sweep visits. In a large design, those that have shown no sign of an effect take
     turns, since reading them is most of the work and their posteriors hardly change."""
 
-    def __init__(self, chain: Chain, design: Design) -> None:
+    def __init__(self, chain: GibbsChain, design: Design) -> None:
         self._chain, self._norms, self._turn = chain, design.norms, 0
         self._turns = 1 if design.cost < _LARGE or len(design.norms) < _WIDE else _TURNS
         self._lists = [np.arange(len(design.norms))]
@@ -64,7 +64,7 @@ class _Schedule:
 class _Tally:
     """Averages of each coefficient's posterior given the others, which are far less noisy than the draws."""
 
-    def __init__(self, chain: Chain, norms: np.ndarray) -> None:
+    def __init__(self, chain: GibbsChain, norms: np.ndarray) -> None:
         self._chain, self._norms, self.sweeps = chain, norms, 0
         # Moments are about the start and in its standard errors, so they neither cancel nor underflow.
         self._origin, self._units = chain.coef.copy(), chain.sigma / norms
@@ -149,7 +149,9 @@ def sample(
 ) -> Sampled:
     """Keep at least `sweeps`. The effort depends on the data and their size, never on the clock."""
     design, rng = objective.design, np.random.default_rng(seed)
-    chain = Chain(objective, _starting_prior(start, null_weight), start.sigma, start.coef, null_weight, rng)
+    chain = GibbsChain(
+        objective, _starting_prior(start, null_weight), start.sigma, start.coef, null_weight, rng
+    )
     settling = min(len(start.coef) / 3, _SETTLING_WORK / design.cost, _MOST_SETTLING)
     schedule = _Schedule(chain, design)
     for index in range(max(int(settling), _LEAST_SETTLING)):

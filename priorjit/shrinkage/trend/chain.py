@@ -19,7 +19,7 @@ _CLEAR = 3.0  # standard errors
 _LEAST_NOISE = 1e-5  # of the data's spread; an exact fit would take it to 0
 
 
-class Chain:
+class TrendChain:
     """`totals` sums, over the `count` sweeps kept, the curve's distance from y and its expected square."""
 
     def __init__(self, objective: Objective, prior: Prior, sigma: float, rng: np.random.Generator) -> None:
@@ -75,7 +75,7 @@ class Chain:
             self.prior = prior._replaced(_w=(1 - rate) * prior._w + rate * counts / counts.sum())
         else:
             assert isinstance(prior, BoundedPrior)
-            likelihood = search.Likelihood(prior, x, s, null_weight)
+            likelihood = search.MarginalLikelihood(prior, x, s, null_weight)
             step = likelihood.scoring_step(prior.wmod, self._sites[:, 1])
             self.prior = prior._at(prior.wmod + rate * step)
         curve, variances = (self._report[row, self._basis.places] for row in (knots.CURVE, knots.VARIANCE))
@@ -88,7 +88,7 @@ class Chain:
         self._report[[knots.ESTIMATE, knots.ERROR]] *= self.sigma / sigma
         self.sigma = sigma
 
-    def compare_notes(self, other: Chain) -> None:
+    def compare_notes(self, other: TrendChain) -> None:
         """Give both chains one prior and sigma, or each might keep to an optimum of its own."""
         self.prior = other.prior = self.prior._replaced(_w=(self.prior._w + other.prior._w) / 2)
         self._set_sigma((self.sigma + other.sigma) / 2)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorjit.runtime.mixtures import NotFiniteError
+from priorjit.runtime.mixture_kernels import NotFiniteError
 from priorjit.runtime.progress import progress_bar
 from priorjit.shrinkage import checks, labels
 from priorjit.shrinkage.base import BoundedPrior, Prior
@@ -20,7 +20,7 @@ from priorjit.shrinkage.priors import Ash, checked_prior
 from priorjit.shrinkage.regression.objective import Objective, squared, under_noise
 from priorjit.shrinkage.storage import Stored
 from priorjit.shrinkage.trend.basis import TrendBasis
-from priorjit.shrinkage.trend.chain import Chain
+from priorjit.shrinkage.trend.chain import TrendChain
 from priorjit.shrinkage.trend.random_walk import RandomWalk
 from priorjit.shrinkage.trend.series import read_series
 
@@ -81,13 +81,13 @@ class _Start(NamedTuple):
     """Two settled chains. If one began as a random walk, their shared prior may blur the knots, so
     `typical` keeps the other's."""
 
-    chains: list[Chain]
+    chains: list[TrendChain]
     walk: RandomWalk | None = None  # unless the data rule it out
     is_dense: bool = False  # whether both have a change at every point
     typical: tuple[np.ndarray, np.ndarray] | None = None
 
 
-def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: Chain) -> tuple[RandomWalk, np.ndarray]:
+def _walk_with_jumps(basis: TrendBasis, y: np.ndarray, sparse: TrendChain) -> tuple[RandomWalk, np.ndarray]:
     """A random walk, and the sizes of those of the chain's knots that are far beyond its step."""
     sizes, jumps = sparse.evidence()[0], np.zeros(len(basis.columns))
     for _ in range(3):
@@ -117,13 +117,13 @@ def _guides(objective: Objective, rng: np.random.Generator) -> _Start:
         )
         return np.append(0.0, sd * _GRID_RATIO ** np.arange(-below, above + 1))
 
-    def settled(guide: Ash, sigma: float, sds: np.ndarray | float = 0.0) -> Chain:
-        chain = Chain(objective, guide, sigma, rng)
+    def settled(guide: Ash, sigma: float, sds: np.ndarray | float = 0.0) -> TrendChain:
+        chain = TrendChain(objective, guide, sigma, rng)
         chain.set_knots(sds)
         chain.settle(_SETTLING)
         return chain
 
-    def with_knots(grid: np.ndarray, expected: int) -> Chain:
+    def with_knots(grid: np.ndarray, expected: int) -> TrendChain:
         return settled(Ash(grid, sparsity=1 - min(expected / size, 0.5), scaled=False), sigma)
 
     sparse = with_knots(grid_through(least), 5)
@@ -200,7 +200,7 @@ def _require_variance(prior: Prior) -> None:
         ) from None
 
 
-def _pooled(chains: list[Chain], y: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+def _pooled(chains: list[TrendChain], y: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     """The curve, its standard deviation, and whether the two chains agree on it."""
     first, second = (chain.totals / chain.count for chain in chains)
     distance, square = (first + second) / 2

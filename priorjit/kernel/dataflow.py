@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from math import inf
 from typing import Literal
 
-from priorjit.derive.operations import Formula
+from priorjit.derive.operations import Arithmetic
 from priorjit.functions.catalogue import FUNCTIONS
-from priorjit.kernel.cells import Builder, Operand, Plan
+from priorjit.kernel.cells import Builder, Dataflow, Operand
 from priorjit.kernel.centring import add_centred
 from priorjit.kernel.cusps import add_alarms
 from priorjit.kernel.jobs import Job
@@ -63,7 +63,7 @@ def _write_rest(builder: Builder, width: int, values: Sequence[Operand]) -> int:
     return width + len(values)
 
 
-def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[Node] = ()) -> Plan:
+def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[Node] = ()) -> Dataflow:
     """From the cube or from normal values, to the columns, the log factor if any, and whether it is allowed.
 
     The inputs are only those that the outputs need. A `centred` column's input is its own value, unbounded.
@@ -116,7 +116,7 @@ def _add_laws(builder: Builder, goal: Literal["cdf", "density"]) -> None:
             log_jacobians(builder, owner)
 
 
-def backward(builder: Builder, job: Job, goal: Goal) -> Plan:
+def backward(builder: Builder, job: Job, goal: Goal) -> Dataflow:
     """From the free columns to their `cdf` or `density`, a `complete` row, or what the constraints say."""
     model, row = builder.model, builder.model.free_row
     inputs = [
@@ -143,7 +143,7 @@ def backward(builder: Builder, job: Job, goal: Goal) -> Plan:
         for factor in model.factors:
             subject = factor if isinstance(factor, Node) and factor.stage is not Stage.FIXED else None
             builder.add(
-                Formula(0, "factor"), builder.cell(factor), node=subject, problem="a factor is undefined"
+                Arithmetic(0, "factor"), builder.cell(factor), node=subject, problem="a factor is undefined"
             )
         outputs = len(builder.hypers) if job.gives == "hyper_gradient" else 0
     kept = {"gradient": inputs, "hyper_gradient": builder.hypers}.get(job.gives, [])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from priorjit.kernel.cells import Cell, Operand, Plan
+from priorjit.kernel.cells import Cell, Dataflow, Operand
 from priorjit.kernel.jobs import FIRST_BOUND, HEADER, HEADER_SIZE
 from priorjit.kernel.schedule import Schedule
 from priorjit.kernel.steps import Step
@@ -131,7 +131,7 @@ class TableBuilder:
             self.bound_size += layout.bound * len(steps)
         return np.column_stack(columns).ravel()
 
-    def table(self, plan: Plan, free: np.ndarray, columns: int) -> np.ndarray:
+    def table(self, plan: Dataflow, free: np.ndarray, columns: int) -> np.ndarray:
         schedule, arrays = self._schedule, self._arrays
         for step in itertools.chain(*schedule.steps):
             for operand in step.operands:

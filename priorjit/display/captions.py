@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from priorjit.codegen.source import Captions, source
-from priorjit.derive.operations import Formula
+from priorjit.derive.operations import Arithmetic
 from priorjit.kernel import code
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import Cell
@@ -41,7 +41,7 @@ def _name(step: Step, model: Model, is_alone: bool, written: set[Cell]) -> str:
         return f"{title}_u"
     if isinstance(kind, op.Write):
         return f"{title}_out"
-    if isinstance(kind, Formula) and kind.role == "check":
+    if isinstance(kind, Arithmetic) and kind.role == "check":
         return f"{title}_check"
     if isinstance(kind, op.OnWhole | op.Take) and step.cell not in written:
         return f"{title}_part"
@@ -81,7 +81,7 @@ def _constant_values(program: Program, module: code.Module) -> dict[code.Name, s
     for statement in code.statements_in(one for function in module.functions for one in function.body):
         match statement:
             case code.Assign(
-                code.Name() as name, code.Call("constant", (code.Name("table"), code.Number(at)))
+                code.Name() as name, code.Invocation("constant", (code.Name("table"), code.Number(at)))
             ):
                 values[name] = f"{program.executable.table[int(at)]:.15g}"
     return values
