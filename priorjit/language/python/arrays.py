@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions.catalogue import SPELLINGS
-from priorjit.language.python.expression import Expression
-from priorjit.language.python.values import ExpressionArray, as_array, choose, packed, whole, wrapped
-from priorjit.language.python.values import elementwise as elementwise
+from priorjit.language.python.expression import Expression, Protocols
+from priorjit.language.python.values import (
+    ExpressionArray,
+    as_array,
+    choose,
+    elementwise,
+    packed,
+    whole,
+    wrapped,
+)
 from priorjit.language.python.vectors import VECTOR_FUNCTIONS, matmul
 
 _OPERATIONS = {
@@ -163,3 +170,7 @@ def call_function(function: Any, arguments: Sequence[Any], options: dict[str, An
         if type(result) in (list, tuple) and function is not np.shape
         else packed(result)
     )
+
+
+Protocols.ufuncs, Protocols.elementwise = UFUNCS, elementwise
+Protocols.call_ufunc, Protocols.call_function = call_ufunc, call_function

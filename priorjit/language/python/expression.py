@@ -6,7 +6,7 @@ import itertools
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -21,15 +21,20 @@ def _operator(operation: str, swap: bool = False) -> Callable[[Expression, Any],
         if not (is_scalar(other) or isinstance(other, list | tuple | range) or _is_array(other)):
             return NotImplemented
         pair = (other, self) if swap else (self, other)
-        return apply(operation, *pair) if is_scalar(other) else _numpy().elementwise(operation, *pair)
+        return apply(operation, *pair) if is_scalar(other) else Protocols.elementwise(operation, *pair)
 
     return method
 
 
-def _numpy() -> Any:
-    from priorjit.language.python import arrays
+class Protocols:
+    """How an expression answers NumPy and SymPy. `arrays` and `sympy_bridge` fill these in."""
 
-    return arrays
+    ufuncs: ClassVar[dict[str, Callable[..., Any]]]
+    elementwise: ClassVar[Callable[..., Any]]
+    call_ufunc: ClassVar[Callable[..., Any]]
+    call_function: ClassVar[Callable[..., Any]]
+    to_sympy: ClassVar[Callable[..., Any]]
+    from_sympy: ClassVar[Callable[..., Any]]
 
 
 class Expression:
@@ -101,21 +106,19 @@ class Expression:
         raise TypeError("a draw cannot be Python's index or count; to pick from a list, use np.choose.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _numpy().call_ufunc(ufunc, method, inputs, options)
+        return Protocols.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return _numpy().call_function(function, arguments, options)
+        return Protocols.call_function(function, arguments, options)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """On a plain array of objects, `np.exp` calls each element's method `exp`."""
-        if name not in _numpy().UFUNCS:
+        if name not in Protocols.ufuncs:
             raise AttributeError(f"a value that depends on a draw has no attribute {name!r}")
-        return lambda *others: _numpy().UFUNCS[name](self, *others)
+        return lambda *others: Protocols.ufuncs[name](self, *others)
 
     def _sympy_(self) -> Any:
-        from priorjit.language.python.sympy_bridge import to_sympy
-
-        return to_sympy(self)
+        return Protocols.to_sympy(self)
 
     def __repr__(self) -> str:
         return self.shown(depth=3)
@@ -180,9 +183,7 @@ def operand(value: Any) -> Operand:
     if isinstance(value, Expression):
         return value
     if is_sympy(value):
-        from priorjit.language.python.sympy_bridge import from_sympy
-
-        return from_sympy(value)
+        return Protocols.from_sympy(value)
     if not is_scalar(value):
         raise PriorError(f"a {type(value).__name__} is not a number, a draw or an expression.")
     try:

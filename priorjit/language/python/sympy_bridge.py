@@ -11,7 +11,7 @@ import sympy as sp
 
 from priorjit.functions.catalogue import CALLED, VALUES, is_logical
 from priorjit.language.errors import PriorError, nearest
-from priorjit.language.python.expression import Expression, Operand, Text, apply
+from priorjit.language.python.expression import Expression, Operand, Protocols, Text, apply
 
 _CHAINS = {sp.Add: "add", sp.And: "and", sp.Or: "or", sp.Max: "max", sp.Min: "min"}
 _RENAMED = {
@@ -134,3 +134,6 @@ def from_sympy(root: Any) -> Operand:
         elif pending.pop() not in done:
             done[expr] = _combined(expr, [done[part] for part in parts])
     return done[root]
+
+
+Protocols.to_sympy, Protocols.from_sympy = to_sympy, from_sympy

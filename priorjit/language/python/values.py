@@ -14,6 +14,7 @@ from priorjit.language.python.expression import (
     Data,
     Expression,
     Operand,
+    Protocols,
     apply,
     folded,
     is_scalar,
@@ -89,14 +90,10 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.elements.astype(dtype or object)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        from priorjit.language.python.arrays import call_ufunc
-
-        return call_ufunc(ufunc, method, inputs, options)
+        return Protocols.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from priorjit.language.python.arrays import call_function
-
-        return call_function(function, arguments, options)
+        return Protocols.call_function(function, arguments, options)
 
     def __len__(self) -> int:
         return self.shape[0]
