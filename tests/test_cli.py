@@ -147,7 +147,7 @@ def test_plot_and_show(run):
     run("plot m.pj -n 1000 -o m.pdf")
     assert Path("m.pdf").read_bytes().startswith(b"%PDF")
     assert run("show m.pj").startswith("θ = 2*u₀")
-    assert "njit" in run("show m.pj --source") and r"\begin{aligned}" in run("show m.pj --latex")
+    assert "def run(" in run("show m.pj --source") and r"\begin{aligned}" in run("show m.pj --latex")
 
 
 def test_converted_file_stands_alone(run):

@@ -92,7 +92,7 @@ def _powers_at(integrand: Function, end: Real) -> tuple[Real, Real, Real, Real]:
         is_straight = is_straight & (abs(middle - first - 0.2 * rise) < -0.1 * rise)
     power = where(power <= inf, clip(power, -50.0, 50.0), where(farthest < inf, -50.0, 0.0))
     # The score by a bound that the density vanishes on is a power, as 1 / distance.
-    score_power = log(last_score / first_score) / run
+    score_power = log(last_score / where(first_score == 0.0, nan, first_score)) / run
     score_power = where((abs(drift) >= 1e4) & (farthest == inf) & (score_power < -0.1), score_power, 0.0)
     score_power = where(power + score_power > -0.99, score_power, 0.0)
     drift = where((abs(drift) < 1e4) & ~is_straight, drift, 0.0)

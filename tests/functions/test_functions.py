@@ -4,12 +4,12 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
-from priorjit.derive.undoing import inverse_of
 from scipy import special, stats
 
 import priorjit as pj
 from priorjit.derive import functions as fn
 from priorjit.derive.expressions import applied, number
+from priorjit.derive.inverse_steps import inverse_of
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.functions.function import Function
 
