@@ -9,6 +9,9 @@ from priorjit.model.laws import LawKey
 
 # In an expression, an int is the position of an operand, and a float is itself.
 Term: TypeAlias = "int | float | Applied"
+# "from_score" is "from_normal" with a term: the standard normal's log density at its point.
+Source: TypeAlias = Literal["from_cube", "from_normal", "from_score"]
+Quantity: TypeAlias = Source | Literal["cdf", "density", "off_mass", "atom_below"]
 
 
 class Applied(NamedTuple):
@@ -28,7 +31,7 @@ class Arithmetic:
 class OfLaw:
     """Its operands are a point and then the law's arguments."""
 
-    quantity: Literal["from_cube", "from_normal", "cdf", "density", "off_mass", "atom_below"]
+    quantity: Quantity
     law: LawKey
 
 
@@ -66,11 +69,4 @@ class Repair:
     rule: Literal["settle", "last_share", "discrete"]
 
 
-@dataclass(frozen=True)
-class AsValue:
-    """A term of the log density as a value, for a job that has no density of its own."""
-
-    term: OfLaw | LogJacobian
-
-
-Derived: TypeAlias = Arithmetic | OfLaw | LawValue | Inverse | LogJacobian | Repair | AsValue
+Derived: TypeAlias = Arithmetic | OfLaw | LawValue | Inverse | LogJacobian | Repair

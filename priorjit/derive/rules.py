@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive import operators as op
-from priorjit.derive.derivatives import derivative
 from priorjit.derive.expressions import applied, condition, number, of_shape
-from priorjit.derive.formulas import Formulas
+from priorjit.derive.formulas import Formulas, of_family
 from priorjit.derive.functions import INF, Expr
 from priorjit.derive.inverse_steps import REPAIRS, inverse_rule
 from priorjit.derive.law_values import law_rule
@@ -19,7 +17,6 @@ from priorjit.derive.laws import standard_formulas
 from priorjit.derive.operations import (
     Applied,
     Arithmetic,
-    AsValue,
     Derived,
     Inverse,
     LawValue,
@@ -32,6 +29,7 @@ from priorjit.derive.quantiles import from_cube, from_normal
 from priorjit.derive.rule import VALUE, Rule, flat
 from priorjit.derive.stable import log_size, unlogged
 from priorjit.derive.trees import parts_of_kind
+from priorjit.families.catalogue import FAMILIES
 from priorjit.model.graph import Stage
 
 
@@ -63,8 +61,13 @@ def _nested(term: Term) -> object:
 
 
 def _of_law(step: OfLaw, x: Expr, arguments: Sequence[Expr], varies: bool) -> Rule:
-    if step.quantity in ("from_cube", "from_normal"):
-        return (from_cube if step.quantity == "from_cube" else from_normal)(step.law, x, arguments, varies)
+    if step.quantity == "from_cube":
+        return from_cube(step.law, x, arguments, varies)
+    if step.quantity == "from_normal":
+        return from_normal(step.law, x, arguments, varies)
+    if step.quantity == "from_score":
+        term = of_family(FAMILIES["Normal"], (sp.S.Zero, sp.S.One)).log_density(x)
+        return from_normal(step.law, x, arguments, varies)._replace(term=term)
     law = standard_formulas(step.law, arguments).placed()
     if step.quantity == "off_mass":
         return Rule(fn.where(law.log_mass(x) > -INF, 0, 1))
@@ -88,8 +91,4 @@ def rule_for(step: Derived, operands: Sequence[Expr], stages: Sequence[Stage]) -
             weight, *parts = operands
             slope = fn.without_cancellation(applied(step.function, *parts).diff(parts[step.position]))
             return Rule(term=-fn.times(weight, log_size(slope)))
-        case AsValue():
-            rule = rule_for(step.term, operands, stages)
-            value = fn.where(rule.term <= INF, rule.term, -INF)
-            return Rule(value, valid=rule.sound, slope=functools.partial(derivative, rule.term))
     return _of_law(step, operands[0], operands[1:], max(stages[1:], default=0) > Stage.FIXED)

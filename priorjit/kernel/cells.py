@@ -7,11 +7,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from priorjit.derive.operations import Arithmetic, LogJacobian, OfLaw
+from priorjit.derive.operations import Arithmetic, LogJacobian, OfLaw, Quantity
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel import operations as op
 from priorjit.kernel.packing import in_panels
@@ -24,7 +24,7 @@ from priorjit.model.table import Table
 
 # An array has a number for each element of a plate, and an int is a size or a place.
 Operand: TypeAlias = "Cell | float | int | np.ndarray | Table"
-UNDEFINED = "its value is undefined"
+UNDEFINED, _UNDEFINED_FACTOR = "its value is undefined", "a factor is undefined"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -211,13 +211,7 @@ class Builder:
     def law_operands(self, draw: Node) -> list[Operand]:
         return [self.cell(value) for value in self.laws[draw].arguments]
 
-    def of_law(
-        self,
-        quantity: Literal["from_cube", "from_normal", "cdf", "density", "off_mass"],
-        draw: Node,
-        x: Operand,
-        problem: str = "",
-    ) -> Cell:
+    def of_law(self, quantity: Quantity, draw: Node, x: Operand, problem: str = "") -> Cell:
         operation, is_node = OfLaw(quantity, self.laws[draw].key), quantity.startswith("from")
         return self.add(operation, x, *self.law_operands(draw), node=draw, problem=problem, is_node=is_node)
 
@@ -231,10 +225,18 @@ class Builder:
             return self.cell(condition)
         return self.add("eq", self.total(self.add("not", self.cell(condition))), 0.0)
 
-    def log_factor(self, more: Sequence[Operand] = ()) -> Operand:
-        terms = [self.total(term) for term in (*map(self.cell, self.model.factors), *more)]
+    def log_factor(self) -> Operand:
+        terms = [self.total(self.cell(factor)) for factor in self.model.factors]
         total = functools.reduce(functools.partial(self.add, "add"), terms or [0.0])
-        return self.add("copy", total, problem="a factor is undefined")
+        return self.add("copy", total, problem=_UNDEFINED_FACTOR)
+
+    def add_constraints(self) -> None:
+        """To the density: each requirement as a check, and each factor as a term."""
+        for condition in self.model.requirements:
+            self.check(condition, condition, "")
+        for factor in self.model.factors:
+            subject = factor if isinstance(factor, Node) and factor.stage is not Stage.FIXED else None
+            self.add(Arithmetic(0, "factor"), self.cell(factor), node=subject, problem=_UNDEFINED_FACTOR)
 
     def allowed(self) -> Cell:
         conditions = [self._holds(condition) for condition in self.model.requirements]

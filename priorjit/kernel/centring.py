@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from priorjit.derive.operations import AsValue, LogJacobian, OfLaw
+from priorjit.derive.operations import LogJacobian
 from priorjit.kernel.cells import Builder, Cell, Operand
 from priorjit.kernel.recovery import invert_path, log_jacobians
 from priorjit.model.graph import Node, Value
@@ -25,14 +25,12 @@ def _is_finite(end: Value) -> bool:
     return isinstance(end, Node) or math.isfinite(end)
 
 
-def add_centred(builder: Builder, owner: Owner, level: Operand) -> list[Operand]:
-    """Gives the column a cell from an unbounded level, and returns the terms of that level's log density."""
-    terms: list[Operand] = []
+def add_centred(builder: Builder, owner: Owner, level: Operand, with_density: bool) -> None:
+    """Gives the column a cell from an unbounded level, and may add that level's log density."""
 
     def changed(function: str, position: int, *operands: Operand) -> Cell:
-        terms.append(
-            builder.add("neg", builder.add(AsValue(LogJacobian(function, position)), 1.0, *operands))
-        )
+        if with_density:  # of the operand and not of the result, hence the sign
+            builder.add(LogJacobian(function, position), -1.0, *operands)
         return builder.add(function, *operands)
 
     low, high = _ends(owner)
@@ -45,9 +43,9 @@ def add_centred(builder: Builder, owner: Owner, level: Operand) -> list[Operand]
     elif _is_finite(high):
         value = builder.add("sub", builder.cell(high), changed("exp", 0, level))
     builder.of_node[owner.column], draw = value, owner.draw
-    invert_path(builder, owner, margin=1.0)
-    for check in draw.drawn.checks:
-        builder.check(check.strict, draw, check.text)
-    density = AsValue(OfLaw("density", builder.laws[draw].key))
-    terms.append(builder.add(density, builder.of_node[draw], *builder.law_operands(draw), node=draw))
-    return terms + log_jacobians(builder, owner, as_values=True)
+    if with_density:
+        invert_path(builder, owner, margin=1.0)
+        for check in draw.drawn.checks:
+            builder.check(check.strict, draw, check.text)
+        builder.of_law("density", draw, builder.of_node[draw])
+        log_jacobians(builder, owner)

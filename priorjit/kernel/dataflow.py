@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from math import inf
 from typing import Literal
 
-from priorjit.derive.operations import Arithmetic
+from priorjit.derive.operations import Source
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel.cells import Builder, Dataflow, Operand
 from priorjit.kernel.centring import add_centred
@@ -14,7 +14,7 @@ from priorjit.kernel.cusps import add_alarms
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.recovery import OFF_SUPPORT, log_jacobians, recover_draws
 from priorjit.model.columns import Row
-from priorjit.model.graph import Node, Stage, ancestors
+from priorjit.model.graph import Node, ancestors
 from priorjit.model.laws import Law
 from priorjit.model.ownership import Owner
 from priorjit.simd.elementary import HUGE, TINY
@@ -44,13 +44,11 @@ def _keep_within_floats(builder: Builder, owner: Owner) -> None:
         builder.of_node[column] = cell
 
 
-def _add_draw(
-    builder: Builder, draw: Node, source: Literal["from_cube", "from_normal"], level: Operand
-) -> None:
+def _add_draw(builder: Builder, draw: Node, source: Source, level: Operand) -> None:
     for check in draw.drawn.checks:
         builder.check(check.loose, draw, check.text)
     law, problem = builder.laws[draw], f"{draw.drawn.title} is undefined at these arguments"
-    if source == "from_normal" and any(part.name == "Panels" for part in law.parts()):
+    if source != "from_cube" and any(part.name == "Panels" for part in law.parts()):
         problem += ", or `z` is beyond 37, where the table of a SciPy distribution ends"
     builder.of_node[draw] = builder.of_law(
         source, draw, level, _NO_DISTRIBUTION if _is_formula(law) else problem
@@ -63,17 +61,24 @@ def _write_rest(builder: Builder, width: int, values: Sequence[Operand]) -> int:
     return width + len(values)
 
 
-def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[Node] = ()) -> Dataflow:
-    """From the cube or from normal values, to the columns, the log factor if any, and whether it is allowed.
+def _verdicts(builder: Builder) -> list[Operand]:
+    return [builder.log_factor(), builder.allowed()] if builder.model.factors else [builder.allowed()]
 
+
+def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[Node] = ()) -> Dataflow:
+    """From the cube or from normal values to the columns.
+
+    A screened job also gives the log factor, if there is one, and whether the row is allowed. A posterior
+    has the log density of its inputs.
     The inputs are only those that the outputs need. A `centred` column's input is its own value, unbounded.
     """
     assert job.reads != "columns"
     model = builder.model
-    row, has_factor = model.row if with_columns else Row([]), bool(model.factors or centred)
-    weighs_factor = has_factor and (job.screened or (job.reads, job.gives) == ("from_normal", "pullback"))
-    roots = [*(column.node for column in row.columns), *(model.factors if weighs_factor else ())]
-    nodes = ancestors([*roots, *(model.requirements if job.screened else ())])
+    row = model.row if with_columns else Row([])
+    roots = [column.node for column in row.columns]
+    nodes = ancestors(
+        [*roots, *model.factors, *model.requirements] if job.screened or job.has_density else roots
+    )
     owners, needed = {owner.column: owner for owner in model.owners}, set(nodes)
     inputs = Row([column for column in model.free if owners[column.node].draw in needed])
     levels = {
@@ -82,20 +87,20 @@ def forward(builder: Builder, job: Job, with_columns: bool, centred: Collection[
     }
     inverted = {step.operand for node in centred for step in owners[node].path}
     places = dict(zip((column.node for column in row.columns), row.places, strict=True))
-    terms: list[Operand] = []
     for node in nodes:
         if node in centred:
-            terms += add_centred(builder, owners[node], levels[owners[node].draw])
+            add_centred(builder, owners[node], levels[owners[node].draw], job.has_density)
         elif node.draw and node not in inverted:
-            _add_draw(builder, node, job.reads, levels[node])
+            _add_draw(builder, node, "from_score" if job.has_density else job.reads, levels[node])
         elif node not in inverted and node not in builder.of_node:
             builder.add_operation(node)
             if node in owners and not builder.laws[owners[node].draw].has_mass:
                 _keep_within_floats(builder, owners[node])
         if node in places:
             builder.write(builder.of_node[node], places[node], node)
-    rest = [builder.log_factor(terms)] if weighs_factor else []
-    outputs = _write_rest(builder, row.width, [*rest, builder.allowed()] if job.screened else rest)
+    if job.has_density:
+        builder.add_constraints()
+    outputs = _write_rest(builder, row.width, _verdicts(builder) if job.screened else [])
     add_alarms(builder, job)
     return builder.plan(inputs.columns, outputs, list(levels.values()))
 
@@ -131,20 +136,11 @@ def backward(builder: Builder, job: Job, goal: Goal) -> Dataflow:
     elif goal == "complete":
         for column, places in zip(model.columns, model.row.places, strict=True):
             builder.write(builder.add("copy", builder.cell(column.node)), places, column.node)
-        rest = [builder.log_factor()] if model.factors else []
-        outputs = _write_rest(
-            builder, model.row.width, [*rest, builder.allowed()] if model.constraints else []
-        )
+        outputs = _write_rest(builder, model.row.width, _verdicts(builder) if model.constraints else [])
     else:
         _add_laws(builder, "cdf" if goal == "cdf" else "density")
     if goal == "density":
-        for condition in model.requirements:
-            builder.check(condition, condition, "")
-        for factor in model.factors:
-            subject = factor if isinstance(factor, Node) and factor.stage is not Stage.FIXED else None
-            builder.add(
-                Arithmetic(0, "factor"), builder.cell(factor), node=subject, problem="a factor is undefined"
-            )
+        builder.add_constraints()
         outputs = len(builder.hypers) if job.gives == "hyper_gradient" else 0
     kept = {"gradient": inputs, "hyper_gradient": builder.hypers}.get(job.gives, [])
     add_alarms(builder, job)

@@ -146,8 +146,10 @@ def effects(site: Site, job: Job) -> Body:
         body += site.store_value()
     if isinstance(operation, op.Read) and site.record is not None:
         body += input_check(job, site.own(), form.is_loop)
-    if isinstance(operation, op.Write) and not job.has_reverse:
-        body += stored(site, operation.access, Name("result"), site.operand(0))
+    if isinstance(operation, op.Write) and (job.calls_likelihood or not job.has_reverse):
+        body += stored(
+            site, operation.access, Name("x" if job.calls_likelihood else "result"), site.operand(0)
+        )
     if recipe.gives("term"):
         body += quoted(
             "total_lanes += live(term, i)" if form.is_loop else "total += term", term=site.own("term")

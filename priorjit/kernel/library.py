@@ -15,7 +15,7 @@ _BY_MODULE = {
         log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
         square tan tanh tied times expit logit""",
     "priorjit.simd.entry_points": """INTEGER MATRIX POINT ROWS VECTOR entry_point in_lanes one_at_a_time
-        outcome threaded tiling""",
+        outcome threaded tiling without_gil""",
     "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where
         with_coordinate""",
     "priorjit.numerics.cumulative": "cumulative_table cumulative_value",
@@ -24,6 +24,7 @@ _BY_MODULE = {
     "priorjit.simd.records": "constant gather integer",
     "priorjit.simd.rows": "load_rows load_some store_rows store_some",
     "priorjit.simd.tiles": "apart derived derived_along loaded_tile tile_at",
+    "priorjit.simd.likelihood": "all_finite log_likelihood rejected",
     "priorjit.simd.addresses": "call_batch",
     "priorjit.simd.plates": """add_at check check_each live load load_at plate_all plate_step plate_sum store
         store_at""",

@@ -44,8 +44,8 @@ _ENTRY_POINTS = """
     point = entry_point(one_at_a_time(run), "point", for_point)
     batch = entry_point(in_lanes(run), "batch", for_batch)
     row_by_row = entry_point(one_at_a_time(run), "row_by_row", for_batch)
-    LAYOUTS = layouts
 """
+_POSTERIOR_ENTRY = 'point = without_gil(one_at_a_time(run), "point", for_point)'
 CLOSING = -1  # stands for a step's number, to mark where the steps end
 _LAPACK_COST = 10  # for each entry of a matrix
 
@@ -77,30 +77,34 @@ def _used(body: Body) -> set[str]:
     return {name.text for name in code.names_in(body) if name.owner is None}
 
 
-def _reverse(structure: Structure, tiling: Tiling, steps: Body) -> Body:
-    job, is_listed, body = structure.job, structure.groups is None, Body()
-    if is_listed or _used(steps) & {"adjoints", "bound_adjoints"}:
-        first = formula("0" if is_listed else "inputs + outputs")
-        end = formula("slots + bound_slots" if job.gives == "hyper_gradient" else "slots")
-        body += quoted("clear(advanced(adjoints, first), end - first)", first=first, end=end)
-    if job.gives == "pullback":
-        body += tiling.seeds()
-    body += steps
-    if is_listed:
-        body += forward.along_plate(tiling.results, quoted("size_lanes += abs(load(result, 0, i))"))
-    return body
+def _clearing(structure: Structure, reverse: Body) -> Body:
+    """Of the adjoints that are in memory."""
+    is_listed = structure.groups is None
+    if not (is_listed or _used(reverse) & {"adjoints", "bound_adjoints"}):
+        return ()
+    first = formula("0" if is_listed else "inputs + outputs")
+    end = formula("slots + bound_slots" if structure.job.gives == "hyper_gradient" else "slots")
+    return quoted("clear(advanced(adjoints, first), end - first)", first=first, end=end)
 
 
 def _row(structure: Structure, tiling: Tiling, steps: Passes) -> Body:
-    job, work = structure.job, steps.forward
-    check = forward.input_check(job, tiling.formula("load(point, 0, i)"), is_loop=True)
-    if structure.groups is None and check:  # else each step that reads has its own
-        work = forward.along_plate(Name("inputs"), check) + work
-    if job.has_reverse:
-        work += _reverse(structure, tiling, steps.reverse)
-    work = pruned(work)
-    closing = verdicts.closing(job, tiling, _used(work)) + tiling.closing()
-    return _fitted((*tiling.opening(), *verdicts.opening(job), *work, code.Origin(CLOSING), *closing))
+    job, work, reverse = structure.job, steps.forward, steps.reverse
+    if structure.groups is None:  # else each step that reads does this for its own input
+        if check := forward.input_check(job, tiling.formula("load(point, 0, i)"), is_loop=True):
+            work = forward.along_plate(Name("inputs"), check) + work
+        reverse += forward.along_plate(tiling.results, quoted("size_lanes += abs(load(result, 0, i))"))
+    if job.calls_likelihood:
+        opening = tiling.quoted("x = advanced(values, inputs)") + _clearing(structure, steps.reverse)
+        work = pruned((*opening, *work, *verdicts.likelihood(job, tiling, _used(work)), *reverse))
+        closing = verdicts.posterior_closing(job, tiling, _used(reverse))
+    else:
+        if job.has_reverse:
+            seeds = tiling.seeds() if job.gives == "pullback" else ()
+            work += (*_clearing(structure, steps.reverse), *seeds, *reverse)
+        work = pruned(work)
+        closing = verdicts.closing(job, tiling, _used(work))
+    opening = *tiling.opening(), *verdicts.opening(job)
+    return _fitted((*opening, *work, code.Origin(CLOSING), *closing, *tiling.closing()))
 
 
 def _run(structure: Structure, steps: Passes) -> Definition:
@@ -134,7 +138,10 @@ def _ending(structure: Structure, layouts: Sequence[Layout]) -> Body:
         operation(",", operation(",", *map(Number, constants)), Number(bound), Number(cost))
         for constants, bound, cost in layouts
     ]
-    body = quoted(_ENTRY_POINTS, for_point=point, for_batch=batch, layouts=operation(",", *listed))
+    body = quoted(
+        _POSTERIOR_ENTRY if job.calls_likelihood else _ENTRY_POINTS, for_point=point, for_batch=batch
+    )
+    body += (Assign(Name("LAYOUTS"), operation(",", *listed)),)
     if structure.has_hypers:
         body += quoted('bind = entry_point(binding, "bind", (POINT, POINT, VECTOR))')
     return body

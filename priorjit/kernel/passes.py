@@ -66,7 +66,7 @@ def _bind(group: Group, job: Job) -> Body:
 def _waits_for_reverse(group: Group, job: Job) -> bool:
     """A loop that nothing else reads need run only once, with its own reverse."""
     is_read = any(site.wired.is_kept or site.record is None for site in group)
-    return job.has_reverse and group[0].form.is_loop and not is_read
+    return job.has_reverse and not job.calls_likelihood and group[0].form.is_loop and not is_read
 
 
 def _forward(group: Group, job: Job) -> Body:

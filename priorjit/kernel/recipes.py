@@ -16,7 +16,7 @@ import sympy as sp
 
 from priorjit.derive import functions as fn
 from priorjit.derive.derivatives import derivative, pulled_back
-from priorjit.derive.operations import Arithmetic, AsValue, Derived, OfLaw
+from priorjit.derive.operations import Arithmetic, Derived, OfLaw
 from priorjit.derive.operators import TABLE, bare
 from priorjit.derive.rule import Rule
 from priorjit.derive.rules import rule_for
@@ -61,7 +61,6 @@ def _argument_names(law: LawKey) -> Iterator[str]:
 
 
 def _operand_names(operation: Derived, inputs: Sequence[Input]) -> list[str]:
-    operation = operation.term if isinstance(operation, AsValue) else operation
     words = (
         ["point", *_argument_names(operation.law)]
         if isinstance(operation, OfLaw)

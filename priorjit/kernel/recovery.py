@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from priorjit.derive.operations import AsValue, Inverse, LogJacobian, OfLaw, Repair
+from priorjit.derive.operations import Inverse, LogJacobian, OfLaw, Repair
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import Builder, Cell, Operand
@@ -111,18 +111,16 @@ def _diagonal(builder: Builder, factor: Node) -> Operand:
     return cell[places] if isinstance(cell, np.ndarray) else builder.take(cell, places, side)
 
 
-def log_jacobians(builder: Builder, owner: Owner, as_values: bool = False) -> list[Operand]:
-    """The terms for the changes of variables between a draw and its column. A point mass has none."""
+def log_jacobians(builder: Builder, owner: Owner) -> None:
+    """Adds the terms for the changes of variables between a draw and its column. A point mass has none."""
     law, draw = builder.laws[owner.draw], owner.draw
     functions = [FUNCTIONS.get(step.node.operation) for step in owner.path]
     steps = [step for step, f in zip(owner.path, functions, strict=True) if not (f and f.has_unit_slope)]
     if not (law.has_density and steps):
-        return []
+        return
     weight = builder.of_law("off_mass", draw, builder.of_node[draw]) if law.has_mass else 1.0
-    terms: list[Operand] = []
     for node, position, _ in steps:
         term, operands = LogJacobian(node.operation, position), [builder.cell(v) for v in node.operands]
         if node.operation == "factor product":  # whose determinant is that of its diagonal
             term, operands[0] = LogJacobian("mul", 1), _diagonal(builder, node.parents[0])
-        terms.append(builder.add(AsValue(term) if as_values else term, weight, *operands, node=draw))
-    return terms
+        builder.add(term, weight, *operands, node=draw)

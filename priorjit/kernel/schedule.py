@@ -60,11 +60,14 @@ def _place(step: Step) -> int | None:
     return step.operands[-1] if is_placed and isinstance(step.operands[-1], int) else None
 
 
-def _listed(steps: Sequence[Step], slots: _Slots, inputs: int) -> tuple[list[list[Step]], dict[Cell, int]]:
+def _listed(
+    steps: Sequence[Step], job: Job, slots: _Slots, inputs: int
+) -> tuple[list[list[Step]], dict[Cell, int]]:
     """Every value has a slot. A step that would only copy neighbouring slots is left out."""
     movers = {step.cell for step in steps if isinstance(step.form.operation, _FETCHING)}
     left_out = set()
-    for step in steps:
+    # A likelihood gets a copy of the columns, since it may write to them.
+    for step in () if job.calls_likelihood else steps:
         if isinstance(step.form.operation, op.Write) and (place := _place(step)) is not None:
             (value,) = step.parents
             if value.stage is Stage.ROW and value not in movers and value not in slots.of:
@@ -85,8 +88,16 @@ def _listed(steps: Sequence[Step], slots: _Slots, inputs: int) -> tuple[list[lis
             running[number].append(step)
             if has_value(step.form.operation):
                 slots.reserve(cell)
-    sweeps = {cell: sweep for cell, (sweep, _) in times.items()}
+    last = max((sweep for sweep, _ in times.values()), default=0)  # the writes wait, to make one run
+    sweeps = {cell: last if isinstance(cell.operation, op.Write) else n for cell, (n, _) in times.items()}
     return [sorted(group, key=lambda step: sweeps[step.cell]) for group in running], sweeps
+
+
+def _is_dear(operation: op.Operation) -> bool:
+    """Whether it is a draw that takes more than a product and a sum."""
+    if not (isinstance(operation, OfLaw) and has_value(operation)):
+        return False
+    return operation.quantity == "from_cube" or operation.law.name != "Normal"
 
 
 def _kept(groups: Sequence[Sequence[Step]], job: Job) -> set[Cell]:
@@ -100,9 +111,8 @@ def _kept(groups: Sequence[Sequence[Step]], job: Job) -> set[Cell]:
                 kept.add(step.cell)
     for group in groups if job.has_reverse else ():
         # Such a loop runs before the reverse pass, which is not to draw again.
-        if any(step.cell in kept for step in group):
-            draws = [step for step in group if step.form.is_loop and isinstance(step.form.operation, OfLaw)]
-            kept |= {step.cell for step in draws if has_value(step.form.operation)}
+        if job.calls_likelihood or any(step.cell in kept for step in group):
+            kept |= {step.cell for step in group if step.form.is_loop and _is_dear(step.form.operation)}
     return kept
 
 
@@ -144,7 +154,7 @@ def schedule(plan: Dataflow, job: Job, model: Model) -> Schedule:
             widths = Widths(inputs, plan.outputs, columns, tuple(free), plan.by_row)
         by_form, groups = _written_out(steps, job, slots, widths is not None)
     else:
-        by_form, sweeps = _listed(steps, slots, inputs)
+        by_form, sweeps = _listed(steps, job, slots, inputs)
     structure = Structure(job, tuple(alike[0].form for alike in by_form), groups, widths, bool(model.hypers))
     return Schedule(
         structure, by_form, sweeps, slots.of, slots.ends[Stage.ROW], slots.ends[Stage.BINDING], inputs

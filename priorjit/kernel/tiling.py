@@ -34,7 +34,7 @@ class Tiling:
         self._holes: dict[str, Expression] = {"point": INPUT_NAMES[job.reads]}
         for name in ("inputs", "outputs", "columns", "by_row") if widths else ():
             self._holes[name] = Number(getattr(widths, name))
-        if job.gives in ("gradient", "pullback"):
+        if job.is_by_inputs:
             self._result, self.results = self.formula("adjoints"), self.formula("inputs")
         else:
             self._result = self.formula("advanced(values, inputs)")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from priorjit.kernel.code import Body, If, Name
-from priorjit.kernel.jobs import BAD_INPUT, LOG_CONSTANT, NO_GRADIENT, Job
+from priorjit.kernel.jobs import BAD_INPUT, LIKELIHOOD_ADDRESS, LOG_CONSTANT, NO_GRADIENT, Job
 from priorjit.kernel.quotes import formula, quoted
 from priorjit.kernel.tiling import Tiling
 
@@ -34,6 +34,18 @@ _SCREENED = "fault = where((result[outputs - 1] == 0.0) & (fault != bad_input), 
 _NO_GRADIENT = """
     if any_lane(size != size):
         status, total = no_gradient, zero + nan
+"""
+_LIKELIHOOD = """
+    if not (fault == inf and failure == inf and abs(total) < inf):
+        return rejected(out, memory)
+    seeds = advanced(adjoints, inputs)
+    total += log_likelihood(integer(pointer(numbers), address), x, seeds, outputs, memory)
+    if not abs(total) < inf:
+        return rejected(out, memory)
+"""
+_SPOILT_SEEDS = """
+    if not (size < inf or all_finite(seeds, outputs)):
+        return rejected(out, memory)
 """
 
 
@@ -72,6 +84,16 @@ def _of_density(job: Job, tiling: Tiling, may_fail: bool) -> Body:
         zeroing += quoted("size = where(total > -inf, size, 0.0)")
         body += (If(formula("any_lane(~(total > -inf))"), zeroing),)
     return body
+
+
+def likelihood(job: Job, tiling: Tiling, used: Collection[str]) -> Body:
+    """What a posterior does between its passes. `used` has the names that the first one uses."""
+    return _folded(job, used) + tiling.quoted(_LIKELIHOOD, address=LIKELIHOOD_ADDRESS)
+
+
+def posterior_closing(job: Job, tiling: Tiling, used: Collection[str]) -> Body:
+    """A gradient that the prior spoils is passed on, and one that the likelihood spoils rejects the point."""
+    return _folded(job, used) + tiling.quoted(_SPOILT_SEEDS)
 
 
 def closing(job: Job, tiling: Tiling, used: Collection[str]) -> Body:

@@ -43,7 +43,7 @@ class Caller:
     def __init__(self, program: Program) -> None:
         self.program, self._executable = program, program.executable
         self.job = job = program.job
-        width = self._executable.inputs if job.gives in ("gradient", "pullback") else self._executable.outputs
+        width = self._executable.inputs if job.is_by_inputs else self._executable.outputs
         self.row_shape = () if job.gives == "density" else (width,)
 
     def _arrays(self, given: object, weights: object, binding: Binding | None) -> list[ndarray]:

@@ -40,6 +40,7 @@ TASKS = {
     "from_normal": Task(Job("from_normal", "outputs")),
     "pullback": Task(Job("from_cube", "pullback")),
     "normal_pullback": Task(Job("from_normal", "pullback")),
+    "posterior": Task(Job("from_normal", "posterior")),
     "screened_transform": Task(Job("from_cube", "outputs", screened=True)),
     "screened_from_normal": Task(Job("from_normal", "outputs", screened=True)),
     "screen": Task(Job("from_cube", "outputs", screened=True), with_columns=False),
@@ -123,10 +124,7 @@ class Compiled:
         return self.of_model(replace(self.model, columns=columns))
 
     def centred(self, names: Collection[str]) -> Compiled:
-        """Its jobs from normal values read these free columns themselves, each mapped to the whole line.
-
-        Their log density, with that map's Jacobian, joins the log factor.
-        """
+        """Its jobs from normal values read these free columns themselves, each mapped to the whole line."""
         wanted, owners, nodes = set(names), {owner.column: owner for owner in self.model.owners}, set()
         for column in self.model.free:
             labels = column.labels()

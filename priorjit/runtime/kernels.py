@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from priorjit.runtime.compiled import JOBS
-from priorjit.runtime.program import Executable, Program
+from priorjit.runtime.program import Executable
 from priorjit.runtime.rebinding import call_with_hyper, settings
 from priorjit.runtime.wrappers import (
     call_allowed,
@@ -31,17 +31,12 @@ Wrapper = Callable[..., Any]
 _ALWAYS_ALLOWED = CallForm(call_allowed, (1, 1), types.intp), 0
 
 
-def _code(owner: Executable | Program, entry: str, wrapper: Wrapper) -> tuple[CallForm, int]:
-    code = getattr(owner, entry)
+def _code(executable: Executable, entry: str, wrapper: Wrapper) -> tuple[CallForm, int]:
+    code = getattr(executable, entry)
     (signature,) = code.nopython_signatures
     arrays = signature.args[1:]
     form = CallForm(wrapper, tuple(array.ndim for array in arrays), signature.return_type, arrays[-1].mutable)
     return form, address_of(code)
-
-
-def bound(program: Program, entry: str, wrapper: Wrapper) -> Kernel:
-    """A program's `point` or `batch`, with its table bound in."""
-    return Kernel(*_code(program, entry, wrapper), program.table, ())
 
 
 def restored(prior: Prior, path: str) -> Kernel:

@@ -9,6 +9,7 @@ import numpy as np
 
 from priorjit.language.errors import nearest
 from priorjit.prior import Prior
+from priorjit.runtime.callers import Caller
 
 # A centred coordinate is sought as _TINY * sinh(level), which has the same digits in any units.
 _TINY, _REACH, _HALVINGS = 1e-100, 460.0, 50
@@ -31,22 +32,20 @@ class Centring:
         members = {member for name in names for member in _members(prior, name)}
         model, self._prior = prior.compiled.model, prior
         self.compiled = prior.compiled.centred(members) if members else prior.compiled
-        self.forward = self.compiled.caller(
-            "screened_from_normal" if members or prior.constrained else "from_normal"
-        )
+        self._job = "screened_from_normal" if prior.constrained else "from_normal"
         self._is_centred = np.isin(prior.free, list(members)) if members else np.zeros(prior.ndim, bool)
         self._places = model.free_row.positions_in(model.row)[self._is_centred]
 
-    def normal_runs(self) -> np.ndarray:
-        """Where each run of normal scores starts and stops."""
-        return np.flatnonzero(np.diff(np.r_[True, self._is_centred, True]))
+    @property
+    def forward(self) -> Caller:
+        """To the columns, after which may come what the constraints say."""
+        return self.compiled.caller(self._job)
 
     def from_normal(self, z: np.ndarray) -> np.ndarray:
         """The points that have the same columns as these rows of normal scores, found by bisection."""
         if not len(self._places):
             return z
-        job, points = "screened_from_normal" if self._prior.constrained else "from_normal", z.copy()
-        wanted = self._prior.compiled.caller(job)(z, strict=False)[:, self._places]
+        points, wanted = z.copy(), self._prior.compiled.caller(self._job)(z, strict=False)[:, self._places]
 
         def columns(coordinates: np.ndarray | float) -> np.ndarray:
             points[:, self._is_centred] = coordinates

@@ -11,20 +11,20 @@ import numpy as np
 from numba import carray, cfunc, njit, typeof, types
 from numba.core.errors import TypingError
 
+from priorjit.kernel.jobs import LIKELIHOOD_ADDRESS, LOG_CONSTANT
 from priorjit.prior import Prior
-from priorjit.runtime.kernels import bound
-from priorjit.runtime.wrappers import call_mapping, call_pullback
+from priorjit.runtime.table_builder import aligned_copy
+from priorjit.runtime.wrappers import call_mapping
 from priorjit.samplers.centring import Centring
 from priorjit.samplers.functions import check_free, refuse_discrete
 from priorjit.samplers.jitted import argument_counts, extra_arguments
 from priorjit.samplers.starts import typical_points
 from priorjit.simd.addresses import address_of
 from priorjit.simd.borrowing import borrower, guarded, lend, size_of
-from priorjit.simd.kernel_type import CallForm, Kernel, run
-from priorjit.simd.memory import advanced, pointer, release, scratch
+from priorjit.simd.kernel_type import CallForm, Kernel
+from priorjit.simd.likelihood import SIGNATURE
 
-_POINTER, _VECTOR = types.CPointer(types.float64), types.float64[::1]
-_GIVEN = types.Array(types.float64, 1, "C", readonly=True)
+_POINTER = types.CPointer(types.float64)
 _C_SIGNATURE = types.intc(types.uintp, _POINTER, _POINTER, _POINTER, types.voidptr)
 _FORMS = (
     "`f(x, gradient)`, which fills `gradient` and returns a number, or `f(x)`, which returns both; "
@@ -53,68 +53,28 @@ def _filling(function: Any, extras: int) -> Any:
     return njit(filling, no_cpython_wrapper=True)
 
 
-@njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, _nrt=False)
-def _add_normal(z: Any, gradient: Any, count: int) -> tuple[float, float]:
-    """The standard normal's term, and a sum that is finite if the gradient is. One vectorised pass."""
-    squares = total = 0.0
-    for k in range(count):
-        squares += z[k] * z[k]
-        gradient[k] -= z[k]
-        total += gradient[k]
-    return -0.5 * squares, total
-
-
 @functools.lru_cache(64)
 def _compiled(function: Any, state: types.BaseTuple) -> Any:
-    """It reads the prior and the data from its table, so one likelihood is compiled once for them all."""
+    """As a posterior's kernel calls it. It reads the data from its block, so it serves any data and prior."""
     loglike, borrow = _filling(function, len(state[-1])), borrower(state)
 
-    def density(table: Any, z: Any, gradient: Any) -> float:
-        forward, pullback, (ndim, width, weights, outputs), normal, constant, extra = borrow(table)
-        if len(z) != ndim or len(gradient) != ndim:
-            return np.nan
-        space, memory = scratch(0.0, weights + outputs)
-        slopes, row = carray(space, weights), carray(advanced(space, weights), outputs)
-        value = -np.inf
-        if run(forward, (z, row)) == 0 and (outputs == width or row[-1] > 0):
-            value = constant + (row[width] if weights > width else 0.0)  # the log factor
-        if value > -np.inf:
-            for k in range(weights):
-                slopes[k] = 0.0
-            value += guarded(loglike, (row[:width], slopes[:width]) + extra)
-        if math.isfinite(value):
-            if weights > width:
-                slopes[width] = 1.0
-            run(pullback, (z, slopes, gradient))
-            size = 0.0
-            for k in range(0, len(normal), 2):
-                first, count = normal[k], normal[k + 1] - normal[k]
-                term, total = _add_normal(
-                    advanced(pointer(z), first), advanced(pointer(gradient), first), count
-                )
-                value, size = value + term, size + total
-            for k in range(0 if math.isfinite(size) and weights == width else width):
-                if not math.isfinite(slopes[k]):
-                    value = -np.inf
-        release(memory)
-        if math.isfinite(value):
-            return value
-        for k in range(ndim):
-            gradient[k] = 0.0
-        return -np.inf
+    def likelihood(block: Any, columns: Any, slopes: Any, count: int) -> float:
+        _, extra = borrow(carray(block, 1))
+        for k in range(count):
+            slopes[k] = 0.0
+        return guarded(loglike, (carray(columns, count), carray(slopes, count)) + extra)
 
     try:
-        signature = types.float64(_GIVEN, _GIVEN, _VECTOR)
-        return njit(signature, error_model="numpy", no_cpython_wrapper=True)(density)
+        return njit(SIGNATURE, error_model="numpy", no_cpython_wrapper=True)(likelihood)
     except TypingError as error:
         raise TypeError(f"`loglike_and_grad` must compile as {_FORMS}. Numba's reason is above.") from error
 
 
 @njit
-def _table_of(state: Any) -> np.ndarray:
-    table = np.empty(size_of(state) // 8 + 1)
-    lend(state, table)
-    return table
+def _block_of(state: Any) -> np.ndarray:
+    block = np.empty(size_of(state) // 8 + 1)
+    lend(state, block)
+    return block
 
 
 class Density(Kernel):
@@ -131,28 +91,30 @@ class Density(Kernel):
         argument_counts("loglike_and_grad", function, _FORMS)
         self.prior, self.ndim, self._centring = prior, prior.ndim, Centring(prior, centred)
         self.normalised = prior.compiled.constraints.survey.is_counted if normalised is None else normalised
-        self._forward, normal = self._centring.forward, self._centring.normal_runs()
-        forward, pullback = self._forward.program, self._centring.compiled.program("normal_pullback")
-        constant = -0.5 * np.diff(normal)[::2].sum() * math.log(2 * math.pi)
-        self._state = (
-            bound(forward, "point", call_mapping),
-            bound(pullback, "point", call_pullback),
-            (prior.ndim, prior.compiled.model.row.width, pullback.outputs, forward.outputs),
-            normal,
-            constant - (prior.log_mass if self.normalised else 0.0),
-            extra_arguments(data),
-        )
-        self._code = _compiled(function, typeof(self._state))
+        # The table and the block hold only addresses, so what those point to is kept here.
+        self._extra, self._program = extra_arguments(data), self._centring.compiled.program("posterior")
+        self._likelihood = _compiled(function, typeof((0, self._extra)))
+        self._block = _block_of((address_of(self._likelihood), self._extra))
+        table, self._point = aligned_copy(self._program.table), self._program.point
+        table[LOG_CONSTANT] = -prior.log_mass if self.normalised else 0.0
+        table.view(np.int64)[LIKELIHOOD_ADDRESS] = self._block.ctypes.data
+        table.flags.writeable = False
         form = CallForm(call_mapping, (1, 1), types.float64, raises=True)
         recipe = Density, (prior, function, data, centred, normalised)
-        super().__init__(form, address_of(self._code), _table_of(self._state), recipe)
+        super().__init__(form, address_of(self._point), table, recipe)
+
+    def __call__(self, z: Any, gradient: Any) -> float:
+        try:
+            return self._point(self._table, z, gradient)
+        except TypeError:  # the arrays need converting
+            return super().__call__(z, gradient)
 
     def columns(self, z: Any) -> np.ndarray:
         """All columns, in the order of `prior.names`, for a point, rows, or chains of rows."""
         if isinstance(z, list | tuple) and len(z) and np.ndim(z[0]) == 2 and len(set(map(len, z))) > 1:
             raise ValueError("these chains differ in length. Join them first, with np.concatenate.")
         z, width = np.asarray(z), len(self.prior.names)
-        rows = self._forward(z.reshape(-1, z.shape[-1]) if z.ndim > 2 else z)
+        rows = self._centring.forward(z.reshape(-1, z.shape[-1]) if z.ndim > 2 else z)
         return np.ascontiguousarray(rows[..., :width]).reshape(*z.shape[:-1], width)
 
     def _draws(self, rng: np.random.Generator, is_hard: bool) -> np.ndarray:

@@ -31,6 +31,11 @@ def entry_point(function: Function, name: str, signature: tuple[types.Type, ...]
     return kernel
 
 
+def without_gil(function: Function, name: str, signature: tuple[types.Type, ...]) -> Any:
+    """For one point that may take long, since it calls a user's code."""
+    return entry_point(function, name, signature, nogil=True)
+
+
 def renamed(function: Function, name: str) -> Function:
     """A copy under another name, which gives it a cache file of its own."""
     return FunctionType(function.__code__.replace(co_name=name, co_qualname=name), function.__globals__)

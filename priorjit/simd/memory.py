@@ -98,11 +98,15 @@ def scratch(typing: Any, like: types.Type, count: types.Integer) -> Any:
     return result(like, types.intp), emit
 
 
+def free_if_allocated(builder: Any, handle: ir.Value) -> None:
+    with builder.if_then(cgutils.is_not_null(builder, handle), likely=False):
+        builder.call(_heap_function(builder, "free", ir.VoidType(), cgutils.voidptr_t), [handle])
+
+
 @intrinsic
 def release(typing: Any, handle: types.RawPointer) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        with builder.if_then(cgutils.is_not_null(builder, values[0]), likely=False):
-            builder.call(_heap_function(builder, "free", ir.VoidType(), cgutils.voidptr_t), values)
+        free_if_allocated(builder, values[0])
         return context.get_dummy_value()
 
     return types.none(handle), emit

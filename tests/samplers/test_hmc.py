@@ -1,6 +1,7 @@
 """The manual's recipes for nutpie and walnutpie, on regressions whose posterior one integral gives."""
 
 import functools
+import resource
 
 import numpy as np
 import pytest
@@ -123,3 +124,49 @@ def test_a_division_by_zero_is_a_rejected_point_even_in_a_helper():
     gradient = np.ones(1)
     assert density(np.zeros(1), gradient) == -np.inf and gradient[0] == 0
     assert density(np.ones(1), gradient) == pytest.approx(1 + stats.norm.logpdf(1))
+
+
+@njit
+def scribbling(x, gradient):
+    """Minus half the sum of squares. It refuses a negative first column, and leaves rubbish in `x`."""
+    if x[0] < 0:
+        raise ValueError("a negative column")
+    value = -0.5 * (x * x).sum()
+    for k in range(len(x)):
+        gradient[k], x[k] = -x[k], np.nan
+    return value
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "b = LogNormal(a, 0.3)\nc = a * b",
+        "b = LogNormal(a / 9, h, size=11)\nc = cumsum(b)",
+        "b[0] = N(a, 1)\nb[i] = N(0.3 * a * sin(b[i - 1]), h) for i in range(1, 12)",
+    ],
+    ids=["scalars", "plate", "recurrence"],
+)
+def test_a_likelihood_sees_only_allowed_points_and_may_write_to_them(rest):
+    prior = pj.compile(f"h = Hyper(1, low=0)\na = N(1, 1)\n{rest}\nrequire a > 0").at(h=0.4)
+    density, free = pj.samplers.log_density(prior, scribbling, normalised=False), prior.without_constraints()
+
+    def expected(z):
+        return -0.5 * (free.from_normal(z) ** 2).sum(axis=-1) + stats.norm.logpdf(z).sum(axis=-1)
+
+    z, gradient = np.linspace(-0.4, 0.9, prior.ndim), np.empty(prior.ndim)
+    steps = 1e-6 * np.eye(prior.ndim)
+    assert density(z, gradient) == pytest.approx(expected(z), rel=1e-13)
+    np.testing.assert_allclose(gradient, (expected(z + steps) - expected(z - steps)) / 2e-6, rtol=1e-6)
+    assert density(shared := z.copy(), shared) == density(z, gradient) and (shared == gradient).all()
+    z[0] = -2
+    assert density(z, gradient) == -np.inf and not gradient.any()
+
+
+def test_an_exception_in_the_likelihood_comes_through_and_leaks_nothing():
+    density = pj.samplers.log_density(pj.compile("x = N(0, 1, size=200000)"), scribbling)
+    z, gradient = np.full(density.ndim, -1.0), np.empty(density.ndim)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for _ in range(200):  # each takes megabytes of scratch space
+        with pytest.raises(ValueError, match="a negative column"):
+            density(z, gradient)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000
