@@ -190,7 +190,7 @@ def fit_joint(
     A warp is its knots and heights. Those of a periodic column start where its circle is cut.
     """
     values, shares = checked_samples(samples.copy(), weights)  # periodic columns are changed in place
-    for k in np.flatnonzero(periodic):
+    for k in np.flatnonzero(periodic).tolist():
         values[:, k] = wrapped(values[:, k], low[k], high[k] - low[k])
     inside = ((low <= values) & (values <= high)).all(axis=1)
     if not inside.all():

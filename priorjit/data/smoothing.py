@@ -132,7 +132,7 @@ def _finite_array(data: ArrayLike, argument: str) -> np.ndarray:
     try:
         if np.iscomplexobj(data):
             raise ValueError("it is complex")
-        array = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
+        array: np.ndarray = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`{argument}` must be an array of real numbers: {error}") from None
     for place in np.argwhere(~np.isfinite(np.atleast_1d(array)))[:1]:

@@ -123,7 +123,7 @@ def _warp(
     spacing = np.spacing(np.abs(x))
     least_x = np.clip(np.ptp(x) / 1000, 16 * spacing, 1024 * spacing).clip(min=1e-100 * np.ptp(x))
     least_y = 1e-10 * np.ptp(y)
-    for k in np.flatnonzero((x[-1] - x > least_x) & (y[-1] - y > least_y)):
+    for k in np.flatnonzero((x[-1] - x > least_x) & (y[-1] - y > least_y)).tolist():
         if x[k] - x[kept[-1]] > least_x[k] and y[k] - y[kept[-1]] > least_y:
             kept.append(k)
     if len(kept) < 2:
