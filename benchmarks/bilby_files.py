@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from harness import compare, report
+from harness import compare, report, transform_goal
 
 import priorjit as pj
 
@@ -23,7 +23,7 @@ def run():
     peers = {"bilby BBHPriorDict": binary, "bilby PriorDict": plain}
 
     u, x = np.random.default_rng(0).random((ROWS, prior.ndim)), prior.sample(ROWS, 0)[:, : prior.ndim].copy()
-    for size, cube, values, goal in [("one point", u[0], x[0], 10), (f"{ROWS:,} points", u, x, 5)]:
+    for size, cube, values in [("one point", u[0], x[0]), (f"{ROWS:,} points", u, x)]:
         columns, sample = cube.T.copy(), dict(zip(keys, values.T.copy(), strict=True))
         ours = unconstrained.transform(cube).T[: prior.ndim]
         np.testing.assert_allclose(ours, plain.rescale(keys, columns), rtol=2e-3, atol=1e-9)
@@ -32,13 +32,12 @@ def run():
             f"bilby's black-hole prior, transform, {size}",
             lambda cube=cube: unconstrained.transform(cube),
             {name: lambda p=p, c=columns: p.rescale(keys, c) for name, p in peers.items()},
-            goal,
+            transform_goal(cube.ndim > 1),
         )
         yield compare(
             f"bilby's black-hole prior, log density, {size}",
             lambda values=values: prior.logpdf(values),
             {name: lambda p=p, s=sample: p.ln_prob(s, axis=0) for name, p in peers.items()},
-            goal,
         )
 
 

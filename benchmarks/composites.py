@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from harness import compare, report
+from harness import compare, report, transform_goal
 from jax_peer import called, jax, jnp
 from numba import njit
 from scipy import special, stats
@@ -97,7 +97,7 @@ def transforms():
             except (AttributeError, TypeError):  # JAX lacks the function
                 pass
             job = f"{title}, transform, {rows or 1:,} rows"
-            yield compare(job, lambda p=prior, u=u: p.transform(u), peers, rounds=3)
+            yield compare(job, lambda p=prior, u=u: p.transform(u), peers, transform_goal(rows), rounds=3)
         if title.startswith("MultivariateNormal"):
             yield from correlated_density(title, prior)
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 
 import numpy as np
-from harness import compare, report
+from harness import BATCH_GOAL, compare, report
 from jax_peer import called, jax, jnp
 from scipy import special, stats
 from scipy.stats import sampling
@@ -112,7 +112,7 @@ def table_peer(frozen):
 def constant(text, a, by_hand, frozen, u):
     prior, points = pj.compile(f"a = {a}\nx = {text}"), u[:, None]
     name, table = table_peer(frozen)
-    yield compare(f"{text}, constant", lambda: prior.transform(points), {name: lambda: table(u)}, 5)
+    yield compare(f"{text}, constant", lambda: prior.transform(points), {name: lambda: table(u)}, BATCH_GOAL)
     if by_hand:
         assert np.allclose(prior.transform(points[:999])[:, 0], by_hand(np, special, u[:999], a))
         peers = {"NumPy with scipy.special": lambda: by_hand(np, special, u, a)}
@@ -124,7 +124,7 @@ def constant(text, a, by_hand, frozen, u):
             module, *values = NUMBA_STATS[text.partition("(")[0]]
             ppf = importlib.import_module(f"numba_stats.{module}").ppf
             peers["numba-stats"] = lambda: ppf(u, *map(float, values))
-        yield compare(f"{text}, constant", lambda: prior.transform(points), peers, rounds=3)
+        yield compare(f"{text}, constant", lambda: prior.transform(points), peers, BATCH_GOAL, rounds=3)
 
 
 def dependent(text, a, by_hand, frozen, u):
@@ -141,7 +141,11 @@ def dependent(text, a, by_hand, frozen, u):
     assert np.allclose(prior.transform(points), peer())
     name = "NumPy with scipy.special" if by_hand else "scipy.stats"
     yield compare(
-        f"{text}, dependent, {len(points):,} rows", lambda: prior.transform(points), {name: peer}, rounds=3
+        f"{text}, dependent, {len(points):,} rows",
+        lambda: prior.transform(points),
+        {name: peer},
+        BATCH_GOAL,
+        rounds=3,
     )
 
 

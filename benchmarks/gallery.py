@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import compare, report
+from harness import compare, report, transform_goal
 from jax_peer import called, jax, jnp
 from scipy import special
 
@@ -17,13 +17,14 @@ def run():
     rng = np.random.default_rng(1)
     for name in BY_HAND["GALLERY"]["NAMES"]:
         prior, by_hand = BY_HAND["GALLERY"]["prior"](name), BY_HAND[name]
-        for rows, goal in [(None, 3), (10_000, 5)]:
+        for rows in (None, 10_000):
             u = rng.random((rows, prior.ndim) if rows else prior.ndim)
             assert np.allclose(prior.transform(u), by_hand(np, special, u), rtol=1e-5, atol=1e-7)
             peers = {"NumPy by hand": partial(by_hand, np, special, u)}
             if name not in WITHOUT_JAX:
                 peers["JAX"] = called(jax.jit(partial(by_hand, jnp, jax.scipy.special)), u)
-            yield compare(f"{name}, transform, {rows or 1:,} rows", partial(prior.transform, u), peers, goal)
+            job = f"{name}, transform, {rows or 1:,} rows"
+            yield compare(job, partial(prior.transform, u), peers, transform_goal(rows))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 
+GOAL, BATCH_GOAL = 2, 10  # the second is for the transform of a batch
+
 
 @dataclass
 class Result:
@@ -10,7 +12,7 @@ class Result:
     ours: float  # seconds
     peer: float
     peer_name: str
-    goal: float = 2.0
+    goal: float = GOAL
 
     @property
     def ratio(self):
@@ -37,11 +39,15 @@ def best_times(functions, budget=0.15, rounds=5):
     return best
 
 
-def compare(job, ours, peers, goal=2.0, **options):
+def compare(job, ours, peers, goal=GOAL, **options):
     """Our call against the fastest of `peers`, a dict of calls by name."""
     times = best_times({None: ours, **peers}, **options)
     fastest = min(peers, key=times.get)
     return Result(job, times[None], times[fastest], fastest, goal)
+
+
+def transform_goal(rows):
+    return BATCH_GOAL if rows else GOAL
 
 
 def duration(seconds):

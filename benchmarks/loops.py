@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import Result, best_times, compare, report
+from harness import BATCH_GOAL, Result, best_times, compare, report
 from jax_peer import called, jax, jnp
 from matplotlib import pyplot
 from numba import njit
@@ -71,29 +71,30 @@ def compiled_loops(notebook):
     yield per_step("notebook.pj, kernels.transform in @njit", ours, called(in_jax(step), u))
 
 
-def alternating(notebook, rows=1_000_000, calls=12):
-    """The mean over a new prior's calls, each on new points and followed by other work."""
-    fresh = pj.compile((WORKLOADS / "notebook.pj").read_text(), {"samples": SAMPLES})
+def alternating(rows, calls=15):
+    """A new prior's calls, each on new points, into a new array, and followed by other work.
+
+    The sides take turns, and each gets its median: a virtual machine can take 2 ms for each megabyte that a
+    process touches first, which would fall on whichever side ran first.
+    """
     sides = {
-        "ours": fresh.transform,
+        "ours": pj.load(WORKLOADS / "notebook.pj", data={"samples": SAMPLES}).transform,
         "NumPy by hand": notebook_numpy,
         "JAX": lambda u: np.asarray(notebook_jax(u)),
+        "memory": lambda u: np.concatenate([u.ravel(), u.ravel()[:rows]]).reshape(rows, 11),
     }
-    for function in (notebook.transform, sides["JAX"]):
-        for _ in range(4):
-            function(RNG.random((rows, 10)))  # so that no compiling is timed
-    fresh.transform(RNG.random((8, 10)))
-    seconds = dict.fromkeys(sides, 0.0)
-    for name, function in sides.items():
-        for _ in range(calls):
+    times = {name: [] for name in sides}
+    for _ in range(calls):
+        for name, function in sides.items():
             u, start = RNG.random((rows, 10)), time.perf_counter()
             x = function(u)
-            seconds[name] += (time.perf_counter() - start) / calls
+            times[name].append(time.perf_counter() - start)
             np.square(x - 1).sum(axis=1)
-    ours, fastest = seconds.pop("ours"), min(seconds, key=seconds.get)
-    yield Result(
-        f"notebook.pj, transform, {rows:,} rows between other work", ours, seconds[fastest], fastest, 10
-    )
+    seconds = {name: np.median(own) for name, own in times.items()}
+    ours, memory, fastest = seconds.pop("ours"), seconds.pop("memory"), min(seconds, key=seconds.get)
+    job = f"notebook.pj, transform, {rows:,} rows between other work"
+    yield Result(job, ours, seconds[fastest], fastest, BATCH_GOAL)
+    yield Result(job, ours, memory, "a copy into a new array", 0.5)
 
 
 def displays(notebook):
@@ -119,7 +120,7 @@ def run():
     notebook = pj.load(WORKLOADS / "notebook.pj", data={"samples": SAMPLES})
     yield from compiled_loops(notebook)
     for rows in (10_000, 1_000_000):
-        yield from alternating(notebook, rows)
+        yield from alternating(rows)
     yield from displays(notebook)
 
 

@@ -128,7 +128,7 @@ def gaussian_process(count):
     for job, ours, theirs in [("transform", prior.transform, transform), ("logpdf", prior.logpdf, logpdf)]:
         point = u if job == "transform" else x
         peers = {"NumPy with LAPACK": partial(theirs, point)}
-        yield compare(f"Gaussian process of {count:,}, {job}, one point", partial(ours, point), peers, 1.2)
+        yield compare(f"Gaussian process of {count:,}, {job}, one point", partial(ours, point), peers)
 
 
 def correlated(size=60, rows=20_000):

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import report, row
 
 MODULES = [
-    *["transforms", "plates", "loops", "hypers", "population", "gallery", "densities", "families"],
+    *["transforms", "kernels", "plates", "loops", "hypers", "population", "gallery", "densities", "families"],
     *["composites", "samplers", "evidences", "bilby_files", "command_line", "shrinkage", "summaries"],
     *["joint", "declarations", "start_up", "machines"],
 ]

@@ -24,6 +24,11 @@ FORMS = [
     "N(x{1}, 2)",
     "x{1} * 2 + {0}",
 ]
+SOLVED = {
+    "a dependent Gamma": "x = Gamma(a, scale=2)",
+    "a dependent FromPdf": "x = FromPdf(v -> v^a / (exp(v) - 1), 0, inf)",
+    "a dependent mixture": "x = Mixture([N(a, 1), StudentT(3, a, 2)], weights=[a / 4, 1 - a / 4])",
+}
 THOUSAND = "\n".join(f"x{k} = {FORMS[k % 6].format(k, k - 1)}" for k in range(1000))
 HIERARCHY = (Path(__file__).parent.parent / "tests" / "workloads" / "hierarchy.pj").read_text()
 
@@ -36,11 +41,11 @@ def seconds(script, folder):
     return time.perf_counter() - start
 
 
-def first_result(*texts):
+def first_result(*texts, call="transform(u)"):
     """The time for the last text, after the others have run on a cache that starts empty."""
     with tempfile.TemporaryDirectory() as folder:
         scripts = [
-            f"import priorjit as pj; p = pj.compile({text!r}); p.transform([0.3] * p.ndim)" for text in texts
+            f"import priorjit as pj; p = pj.compile({text!r}); u = [0.3] * p.ndim; p.{call}" for text in texts
         ]
         return [seconds(script, folder) for script in scripts][-1]
 
@@ -57,6 +62,13 @@ def run():
         yield Result(f"start-up, {job}", ours, baseline, "Numba on one line", 1 / multiple)
     large, small = (min(first_result(HIERARCHY.replace("1000", n)) for _ in range(3)) for n in ("1000", "10"))
     yield Result("start-up, hierarchy.pj, empty cache", large, small, "the same with 10 groups", 0.5)
+    for title, statement in SOLVED.items():
+        text, other = f"a = U(1, 3)\n{statement}", f"a = U(1, 3)\n{SOLVED['a dependent Gamma']} + a"
+        for cache, texts in [("empty cache", [text]), ("after another prior's", [other, text])]:
+            ours = first_result(*texts, call="pullback(u, [1, 1])")
+            yield Result(
+                f"start-up, the gradient of {title}, {cache}", ours, baseline, "Numba on one line", 0.1
+            )
 
 
 if __name__ == "__main__":

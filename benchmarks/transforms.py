@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import compare, report
+from harness import BATCH_GOAL, compare, report, transform_goal
 from jax_peer import called, jax, jnp
 from numba import njit, prange
 from numba_stats._special import ndtri as numba_ndtri
@@ -90,14 +90,13 @@ def run():
         assert np.allclose(
             np.delete(prior.transform(u) - peer, 7, 1), 0
         )  # they smooth the samples differently
-    for rows, goal in [(None, 3), (10, 6), (100, 6), (1000, 6), (10_000, 6), (1_000_000, 5)]:
+    for rows in (None, 10, 100, 1000, 10_000, 1_000_000):
         u = RNG.random((rows, 10) if rows else 10)
         peers = {"NumPy by hand": lambda u=u: notebook_numpy(u), "JAX": called(notebook_jax, u)}
-        yield compare(
-            f"notebook.pj, transform, {rows or 1:,} rows", lambda u=u: prior.transform(u), peers, goal
-        )
+        job = f"notebook.pj, transform, {rows or 1:,} rows"
+        yield compare(job, partial(prior.transform, u), peers, transform_goal(rows))
     loop = {"parallel Numba by hand": lambda: notebook_loop(u, np.empty((len(u), 11)))}
-    yield compare("notebook.pj, transform, 1,000,000 rows", lambda: prior.transform(u), loop, 3)
+    yield compare("notebook.pj, transform, 1,000,000 rows", lambda: prior.transform(u), loop, BATCH_GOAL)
 
     ours, theirs, batch = (
         row_by_row(prior.kernels.transform),
@@ -111,7 +110,9 @@ def run():
         yield compare(
             f"notebook.pj, kernels.transform in @njit, {rows:,} points", partial(ours, *arrays), peers
         )
-        yield compare(f"notebook.pj, kernels.transform_batch, {rows:,} rows", partial(batch, *arrays), peers)
+        yield compare(
+            f"notebook.pj, kernels.transform_batch, {rows:,} rows", partial(batch, *arrays), peers, BATCH_GOAL
+        )
     peers = {"NumPy by hand": lambda: notebook_numpy(RNG.random((100_000, 10)))}
     yield compare("notebook.pj, sample, 100,000 rows", lambda: prior.sample(100_000, RNG), peers)
 
@@ -120,12 +121,8 @@ def run():
         u = RNG.random((rows, 2003) if rows else 2003)
         assert np.allclose(wide.transform(u), hierarchy_numpy(u))
         peers = {"NumPy by hand": lambda u=u: hierarchy_numpy(u)}
-        yield compare(
-            f"hierarchy.pj, transform, {rows or 1:,} rows",
-            lambda u=u: wide.transform(u),
-            peers,
-            5 if rows else 2,
-        )
+        job = f"hierarchy.pj, transform, {rows or 1:,} rows"
+        yield compare(job, partial(wide.transform, u), peers, transform_goal(rows))
 
 
 if __name__ == "__main__":

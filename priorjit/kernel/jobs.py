@@ -10,9 +10,9 @@ TABLE_ADDRESS, LOG_CONSTANT, LIKELIHOOD_ADDRESS, FIRST_BOUND = range(4)
 # The whole numbers that follow those in a table.
 HEADER = ("runs", "first_run", "slots", "inputs", "outputs", "columns", "free", "by_row", "bound_slots")
 HEADER_SIZE = FIRST_BOUND + len(HEADER)
-# Statuses. Any other but 0 is the position of the step that failed, times ELEMENTS, plus its element.
+# Statuses. Any other but 0 is the position of the step that failed, times `plates.ELEMENTS`, plus
+# its element.
 WRONG_SHAPE, BAD_INPUT, NO_GRADIENT = -1, 1, 2
-ELEMENTS = 2**24
 
 
 class Job(NamedTuple):
