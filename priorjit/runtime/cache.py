@@ -19,6 +19,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from priorjit.runtime.collector import paused_collector
+
 SIZE_LIMIT = 256 * 2**20
 _modules: dict[str, GeneratedModule] = {}
 
@@ -48,7 +50,7 @@ def trim(limit: int) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _digest(text: str | bytes) -> str:
+def digest(text: str | bytes) -> str:
     return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:32]
 
 
@@ -59,7 +61,7 @@ def _environment() -> str:
     from llvmlite import binding
 
     package = Path(__file__).parent.parent
-    sources = [_digest(file.read_bytes()) for file in sorted(package.rglob("*.py"))]
+    sources = [digest(file.read_bytes()) for file in sorted(package.rglob("*.py"))]
     settings = [getattr(numba.config, name) for name in ("CPU_NAME", "CPU_FEATURES", "OPT", "BOUNDSCHECK")]
     processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     return repr((sources, settings, processor, sys.version, numba.__version__, numpy.__version__))
@@ -82,7 +84,7 @@ def _private_folder(name: str) -> Path | None:
 
 
 def _sealed(source: str) -> str:
-    return f"{source}# {_digest(source)}\n"
+    return f"{source}# {digest(source)}\n"
 
 
 def _read(file: Path) -> str | None:
@@ -101,6 +103,17 @@ def _write(file: Path, source: str) -> None:
         # Numba ties machine code to the file's time, so every writer must leave the same one.
         os.utime(draft.name, (1e9, 1e9))
         os.replace(draft.name, file)
+
+
+def cached_text(name: str, generate: Callable[[], str]) -> str:
+    """A piece that many kernels share. With this version of everything, `name` must determine it."""
+    folder = _private_folder("priorjit_" + digest(_environment()))
+    if folder and (text := _read(folder / name)):
+        return text
+    text = generate()
+    if folder:
+        _write(folder / name, text)
+    return text
 
 
 class GeneratedModule:
@@ -129,7 +142,7 @@ class GeneratedModule:
                 "priorjit cannot run with NUMBA_DISABLE_JIT set: its kernels are vector instructions, "
                 "which Python cannot interpret. Unset it, and debug a jitted function through its `.py_func`."
             )
-        with global_compiler_lock:
+        with global_compiler_lock, paused_collector():
             if not dispatcher.signatures:
                 self._compile(dispatcher, dispatcher.signature)
                 dispatcher.disable_compile()
@@ -195,14 +208,14 @@ def _compile_on_disk(dispatcher: Any, signature: Any, discard: bool) -> None:
 
 def _seal_of(file: Path) -> Path:
     """An empty file named by this one's content. Numba would run damaged machine code without a check."""
-    return file.with_name(f"{_digest(file.read_bytes())}.seal")
+    return file.with_name(f"{digest(file.read_bytes())}.seal")
 
 
 def load_module(key: str, generate: Callable[[], str]) -> GeneratedModule:
     """The module for `key`, which must determine its source. `generate` runs only if it is not cached."""
     from numba.core.compiler_lock import global_compiler_lock
 
-    name = "priorjit_" + _digest(_environment() + key)
+    name = "priorjit_" + digest(_environment() + key)
     with global_compiler_lock:
         if name not in _modules:
             _modules[name] = GeneratedModule(name, generate)

@@ -56,6 +56,24 @@ def test_six_processes_at_once_and_then_truncated_files(tmp_path):
         assert is_warm(tmp_path)
 
 
+def test_helpers_are_shared_between_priors_and_mended_when_damaged(tmp_path):
+    def check(scale):
+        script = f"""
+            import priorjit as pj
+            from scipy import stats
+            x = pj.compile("a = U(1, 3)\\nx = {scale} * Gamma(a, scale=1)").transform([0.5, 0.3])
+            assert abs(x[1] / stats.gamma(2, scale={scale.replace("a", "2")}).ppf(0.3) - 1) < 1e-10
+        """
+        finish(start(tmp_path, script))
+        return {file: file.stat().st_ino for file in tmp_path.rglob("newton_*")}
+
+    first = check("3")
+    assert len(first) == 1 and check("a") == first
+    for file in first:
+        file.write_bytes(file.read_bytes().replace(b"A", b"B", 50))
+    assert check("a * a") != first
+
+
 def test_machine_code_with_flipped_bytes(tmp_path):
     finish(start(tmp_path))
     (file,) = tmp_path.rglob("*.nbc")
