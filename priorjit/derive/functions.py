@@ -145,6 +145,7 @@ expit._eval_is_extended_nonnegative = lambda self: True
 logit = defined("logit", lambda p: sp.log(p) - sp.log(1 - p))
 log_near_one = defined("log_near_one", lambda x, excess: sp.log(x))
 maximum = defined("maximum", lambda x, floor: where(x < floor, floor, x))
+floored_tail = defined("floored_tail", maximum.definition)
 minimum = defined("minimum", lambda x, ceiling: where(x > ceiling, ceiling, x))
 floor = defined("floor", sp.floor)
 ceil = defined("ceil", sp.ceiling)

@@ -87,14 +87,20 @@ def _bracketed(level: Expr) -> Expr:
     return fn.grouped(level) if level.is_Add else level
 
 
+def _floored(mass: Expr, floor: Expr, varies: bool) -> Expr:
+    if floor == 0:
+        return mass
+    return fn.floored_tail(mass, floor) if varies and not floor.is_number else fn.maximum(mass, floor)
+
+
 def from_cube(key: Any, u: Expr, arguments: Sequence[Expr], varies: bool) -> Rule:
     law = standard_formulas(key, arguments).placed()
     finite = _finite_arguments(key, arguments)
     floors = [
-        0 if bound in finite else fn.where(_is_endless(bound), floor, 0)
+        sp.S.Zero if bound in finite else fn.where(_is_endless(bound), floor, 0)
         for bound, floor in [(law.low, _FARTHEST_BELOW), (law.high, _FARTHEST_ABOVE)]
     ]
-    p, q = (v if floor == 0 else fn.maximum(v, floor) for v, floor in zip((u, 1 - u), floors, strict=True))
+    p, q = _floored(u, floors[0], varies), _floored(1 - u, floors[1], varies)
     raw = substituted(law.quantile(P, Q), {P: op.rounded(p, u), Q: op.rounded(_bracketed(q), 1 - u)})
 
     def slope(operand: Expr) -> Expr:

@@ -11,9 +11,9 @@ _BY_MODULE = {
     "numba": "njit prange",
     "priorjit.simd.elementary": """
         HUGE TINY acos acosh arccot asin asinh atan atan2 atanh ceil chain copysign cos cosh exp expm1 floor
-        hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix log_near_one
-        log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh sqrt
-        square tan tanh tied times expit logit""",
+        floored_tail hypot just_above just_below leftover log log10 log1mexp log1p log2 log_abs log_mix
+        log_near_one log_ratio logaddexp odds_of overshoot portion power relative_exp scaled_exp sign sin sinh
+        sqrt square tan tanh tied times expit logit""",
     "priorjit.simd.entry_points": """INTEGER MATRIX POINT ROWS VECTOR entry_point in_lanes one_at_a_time
         outcome threaded tiling without_gil""",
     "priorjit.simd.lanes": """all_in_cube any_lane clip inlined lane_least lane_sum maximum minimum where

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from priorjit.simd.lanes import Function, Real, clip, maximum, minimum, multiply_add, primitive, where
-from priorjit.simd.tracing import call, each_lane, llvm, patched
+from priorjit.simd.tracing import aligned, call, each_lane, llvm, patched
 
 TINY, HUGE = sys.float_info.min, sys.float_info.max
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which is then in the low bits
@@ -370,6 +370,12 @@ def just_above(x: Real) -> Real:
 @primitive()
 def just_below(x: Real) -> Real:
     return -just_above(-x)
+
+
+@primitive(np.maximum)
+def floored_tail(mass: Real, floor: Real) -> Real:
+    """The maximum, for a floor of at most 2**-53. As a branch, it does not wait for the floor's value."""
+    return patched(aligned(mass, floor)[0], mass < 2.0**-53, lambda: maximum(mass, floor))
 
 
 @primitive()
