@@ -95,8 +95,7 @@ class Tally:
 
         if not 0 < len(self._best) <= MOST_DIMENSIONS:
             return False
-        found = best_along_axes(log_weight, ndtri(self._best))
-        places = found[np.arange(found.shape[1]) // 2, np.arange(found.shape[1])]
+        found, places = best_along_axes(log_weight, ndtri(self._best))
         excess, log_mean = log_weight(found) - self.log_top, math.log(self._sums.sum() / self.count)
         most_share = excess + log_ndtr(-np.abs(places)) - log_mean
         return bool(np.any((excess > 1) & (most_share > math.log(_TARGET_ERROR))))

@@ -30,20 +30,26 @@ _FORMS = "`f(x)`, or with `data` `f(x, data)`, which returns one number"
 _PARTICLES, _PARTICLES_A_DIMENSION, _LEAST_PARTICLES = 4096, 128, 512
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class SmcResult:
-    """The result of `smc`. Do not trust it if it has `problems`."""
+    """The result of `smc`. Do not trust it if it has `problems`. Pickles name this module.
+
+    `logz` is the log evidence, and `logz_error` its standard error. `samples` are rows of all columns, in
+    the order of `names` and with equal weights, and `loglike` has the log-likelihood of each.
+    `calls` counts those of the likelihood.
+    """
 
     logz: float
-    logz_error: float  # one standard error
-    samples: np.ndarray  # rows of all columns, with equal weights
+    logz_error: float
+    samples: np.ndarray
     names: tuple[str, ...]
-    loglike: np.ndarray  # of each sample
+    loglike: np.ndarray
     calls: int
     problems: tuple[str, ...]
 
     @property
     def converged(self) -> bool:
+        """Whether the run passed all its checks."""
         return not self.problems
 
     def frame(self) -> Any:
@@ -138,6 +144,7 @@ def smc(
 ) -> SmcResult:
     """The evidence and samples of the posterior, for a jitted `loglike(x)` or `loglike(x, data)`.
 
+    `x` holds all columns, in the order of `prior.names`. `rng` is a seed or a Generator.
     It runs again with more than `particles` if its checks fail, or if the error of `logz` exceeds
     `max_error`. If the third run fails too, it warns, and the result has `problems`.
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,12 @@ _HALVINGS, _LADDER = 32, 0.6 ** np.arange(44)
 _MARGIN = 1.0  # nats
 
 
-def best_along_axes(log_weight: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
+class Found(NamedTuple):
+    points: np.ndarray  # a column for each half line
+    places: np.ndarray  # each one's normal score on the axis that was searched
+
+
+def best_along_axes(log_weight: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> Found:
     """The most probable point that is found on each half line from `start`. Points are columns of scores.
 
     Beside a point mass there is no slope to follow, and a peak may be far too narrow to be met by chance.
@@ -32,4 +38,5 @@ def best_along_axes(log_weight: Callable[[np.ndarray], np.ndarray], start: np.nd
         inside, outside = np.where(holds, middle, inside), np.where(holds, outside, middle)
     rungs = inside + _LADDER[:, None] * (start[axes] - inside)
     heights = log_weight(points(rungs)).reshape(rungs.shape) - rungs**2 / 2
-    return points(rungs[heights.argmax(axis=0), lines])
+    best = rungs[heights.argmax(axis=0), lines]
+    return Found(points(best), best)

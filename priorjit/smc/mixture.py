@@ -74,10 +74,8 @@ class StudentMixture:
 
     def log_parts(self, points: np.ndarray) -> np.ndarray:
         """The log of each part's weighted density, up to a constant."""
-        logs, size = (
-            np.empty((len(self.weights), points.shape[1])),
-            _VALUES_AT_ONCE // len(self._whitening) + 1,
-        )
+        logs = np.empty((len(self.weights), points.shape[1]))
+        size = _VALUES_AT_ONCE // len(self._whitening) + 1
         for start in range(0, points.shape[1], size):
             white = self._whitening @ points[:, start : start + size]
             white -= self._offsets

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from priorjit.smc.chains import FADED, WHOLLY_FADED, Evaluate, Target
-from priorjit.smc.mixture import log_sum
+from priorjit.smc.mixture import StudentMixture, log_sum
 from priorjit.smc.populations import POPULATIONS, Lost, Populations, TooFew, Weighted
 from priorjit.smc.scouts import PeakSearch, may_hide_a_spike
 
@@ -19,7 +20,7 @@ _MOST_STAGES, _RUNAWAY = 1000, 100_000
 _ROUNDING = 1e-13  # relative; a region thinner than this is an accident of it
 _DEPTH, _DEPTH_A_DIMENSION = 6, 2.5  # nats of volume beyond the mass; enough to meet a spike a tenth as wide
 _MINOR, _NEGLIGIBLE = math.log(0.1), math.log(1e-3)  # the live particles' mass, beside the shells'
-_TEMPERED_PASSES, _WEIGHED_PASSES = 3, 3
+_TEMPERED_PASSES, _IMPORTANCE_PASSES = 3, 3
 _SHORTFALL = 2.5  # standard errors
 
 
@@ -89,7 +90,8 @@ def _climb(populations: Populations, target: Target) -> Weighted:
         points, _, scores = populations.particles
         live = populations.weighted(scores)
         live = live._replace(particles=live.particles._replace(points=populations.chart.to_normal(points)))
-        spare += math.log(_SURVIVING_SHARE) * (_log_mass(live) < passed)
+        if _log_mass(live) < passed:
+            spare += math.log(_SURVIVING_SHARE)
         if spare < 0 and _log_mass(live) < passed + _NEGLIGIBLE:
             break
         try:
@@ -118,29 +120,48 @@ def _weigh_by_climbing(populations: Populations, climbers: Populations, target: 
     populations.met_plateau = climbers.met_plateau
 
 
+class _Recount(NamedTuple):
+    """Of the mass, by importance sampling from the `peaks` that a search has found."""
+
+    search: PeakSearch
+    peaks: StudentMixture
+    finds_more: bool
+
+
+def _recount(populations: Populations, start: Populations, posterior: Target) -> _Recount:
+    search = PeakSearch(populations, posterior)
+    peaks = search.covering(start.chart.to_normal(start.particles.points))
+    found, mass = search.mass(peaks), populations.whole_mass()
+    return _Recount(search, peaks, found.log - mass.log > _SHORTFALL * math.hypot(found.error, mass.error))
+
+
 def multiply(populations: Populations, evaluate: Evaluate) -> None:
     """Multiplies the target by exp(score). If it then finds mass that it missed, it goes over that again."""
-    target = Target(evaluate)
-    populations.beacons, populations.met_plateau = None, False
+    target, posterior = Target(evaluate), Target(evaluate, power=1.0)
+    populations.peaks, populations.met_plateau = None, False
     if populations.restrict(target):
         populations.move()
     start = populations.fork()
-    for number in range(_TEMPERED_PASSES + _WEIGHED_PASSES):
-        if number < _TEMPERED_PASSES:
-            _temper(populations, target)
-            if may_hide_a_spike(populations, target._replace(power=1.0)):
-                _weigh_by_climbing(populations, start.fork(), target)
-        search = PeakSearch(populations, target._replace(power=1.0))
-        beacons = search.covering(start.chart.to_normal(start.particles.points))
-        found, mass, chart = search.mass(beacons), populations.whole_mass(), populations.chart
-        if not found.log - mass.log > _SHORTFALL * math.hypot(found.error, mass.error):
+
+    for number in range(_TEMPERED_PASSES):
+        _temper(populations, target)
+        if may_hide_a_spike(populations, posterior):
+            _weigh_by_climbing(populations, start.fork(), target)
+        recount = _recount(populations, start, posterior)
+        if not recount.finds_more:
             return
         if number + 1 < _TEMPERED_PASSES:
+            chart = populations.chart
             populations.return_to(start)
             populations.change_chart(chart)
-            populations.beacons = beacons
-        else:  # tempering steps over a peak that gains its mass all at once
-            populations.beacons = beacons
-            populations.replace(*search.importance_sample(beacons))
-            populations.move()
+            populations.peaks = recount.peaks
+
+    # Tempering steps over a peak that gains its mass all at once, and importance sampling does not.
+    for _ in range(_IMPORTANCE_PASSES):
+        populations.peaks = recount.peaks
+        populations.replace(*recount.search.importance_sample(recount.peaks))
+        populations.move()
+        recount = _recount(populations, start, posterior)
+        if not recount.finds_more:
+            return
     populations.missed_mass = True

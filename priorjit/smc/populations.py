@@ -16,7 +16,7 @@ from priorjit.smc.moves import Guide
 
 POPULATIONS = 32
 _GOOD_RATE = 0.6  # of independent proposals; below it the mixture tries more parts
-_BEACONS_SHARE = 0.3  # of the proposals
+_PEAKS_SHARE = 0.3  # of the proposals
 _FITTED_POINTS, _FITTED_A_DIMENSION = 2048, 100
 _ENOUGH_SHARE, _LEAST_FOUND = 0.1, 64  # of the particles and in all, in a search for points above a floor
 _MOST_SEARCHED = 2**22  # evaluations, roughly
@@ -107,7 +107,7 @@ class Populations:
         self.least_variance = 0.0  # of the log mass, if every stage had begun with independent points
         self.last_runs = 0  # that the latest move took
         self._unit = Estimate(0.0, 0.0)
-        self.beacons: StudentMixture | None = None  # the peaks under the power 1, in a chart that then stays
+        self.peaks: StudentMixture | None = None  # those found under the power 1, in a chart that then stays
         self.missed_mass = False  # whether there is more than the particles have measured
         self.met_plateau = False  # whether much of the mass has the very highest score
         self.correlation = 0.0  # the most that the score has kept over a stage
@@ -196,11 +196,11 @@ class Populations:
             self.change_chart(chart)
 
     def guiding(self, mixture: StudentMixture) -> StudentMixture:
-        """With the beacons, each as wide as its peak would be under the present power."""
-        if self.beacons is None or self.target is None:
+        """With the peaks that are known, each as wide as it would be under the present power."""
+        if self.peaks is None or self.target is None:
             return mixture
         precision = self.chart.prior_precision(self.axes.ndim)
-        return mixture.joined(self.beacons.tempered(self.target.power, precision), _BEACONS_SHARE)
+        return mixture.joined(self.peaks.tempered(self.target.power, precision), _PEAKS_SHARE)
 
     def move(self, faded: float = FADED, keep_chart: bool = False, most_runs: int | None = None) -> None:
         """Runs the chains on the target, until they have forgotten their start or have had `most_runs`."""
@@ -213,7 +213,7 @@ class Populations:
                 guide = Guide(others.points, self.guiding(half.fitted(own, others)))
                 return half.chains.run(own, memory, target, self.chart, guide)
 
-        if not keep_chart and self.beacons is None:
+        if not keep_chart and self.peaks is None:
             self._choose_chart()
         parts = [self.particles.take(rows) for rows in np.arange(POPULATIONS * self.size).reshape(2, -1)]
         memories = [Memory(part, faded) for part in parts]

@@ -30,10 +30,8 @@ def may_hide_a_spike(populations: Populations, target: Target) -> bool:
     scores, ndim = np.sort(particles.score), len(particles.points)
     if scores[len(scores) // 2] == scores[0]:
         return True
-    chains, guide = (
-        Chains(ndim, populations.rng),
-        Guide(particles.points, populations.guiding(populations.halves[0].mixture)),
-    )
+    chains = Chains(ndim, populations.rng)
+    guide = Guide(particles.points, populations.guiding(populations.halves[0].mixture))
     scouts, move = particles.take(particles.score.argsort()[-_SCOUTS:]), Differential()
     for power in np.geomspace(1, _SCOUT_POWER, _SCOUT_STEPS + _SCOUT_STEPS_A_DIMENSION * ndim):
         scouts = chains.step(move, scouts, target._replace(power=power), chart, guide)
@@ -87,7 +85,7 @@ class PeakSearch:
         typical = self._particles.score.argsort()[len(self._particles.score) // 2]
         start = self._chart.to_normal(self._particles.points[:, [typical]])
         try:
-            return best_along_axes(log_weight, start[:, 0])
+            return best_along_axes(log_weight, start[:, 0]).points
         except ValueError:  # the model is not valid in a far tail, which no particle has needed
             return start
 
@@ -102,7 +100,8 @@ class PeakSearch:
 
         for found in range(_MOST_PEAKS):
             # A few particles may have strayed into a rare slab, and must not pass for having covered it.
-            usual, most = np.quantile(log_weights(self._particles), [0.99, 1])
+            own = log_weights(self._particles)
+            usual, most = float(np.quantile(own, 0.99)), float(own.max())
             limits = np.where(left < draws.shape[1], most, usual) + _UNCOVERED
             left = left[log_weights(summits.take(left)) > limits]
             if not len(left):
