@@ -8,6 +8,7 @@ from typing import Any
 from bilby import Likelihood
 
 from priorjit.prior import Prior
+from priorjit.samplers.structure import dependencies
 
 
 class WithFactors(Likelihood):
@@ -18,7 +19,8 @@ class WithFactors(Likelihood):
         self.likelihood, self._prior, self._shift = likelihood, prior, shift
         self._meta_data = likelihood.meta_data
         self._marginalized_parameters = likelihood.marginalized_parameters
-        self.parameters: dict[str, Any] = {}
+        if "parameters" in vars(self):  # bilby 2.6 leaves it None, and later versions warn if it is set
+            self.parameters: dict[str, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
         """bilby's conversion functions read a likelihood's detectors, and more."""
@@ -28,7 +30,9 @@ class WithFactors(Likelihood):
 
     def _with_factors(self, method: Any, parameters: Any) -> float:
         parameters = self.parameters if parameters is None else parameters
-        factor = self._prior.log_factor([parameters.get(name, 0.0) for name in self._prior.free])
+        read = dependencies(self._prior).constrained
+        point = [parameters[name] if name in read else parameters.get(name, 0.0) for name in self._prior.free]
+        factor = self._prior.log_factor(point)
         if factor == -float("inf"):
             return factor
         if "parameters" in inspect.signature(method).parameters:

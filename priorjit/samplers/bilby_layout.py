@@ -24,6 +24,13 @@ def _is_fixed(entry: Any) -> bool:
     return isinstance(entry, theirs.DeltaFunction) and not _conditions(entry)
 
 
+def _indispensable(name: str, dependent: str) -> ValueError:
+    return ValueError(
+        f"`{name}` cannot be left out or replaced here, since {dependent} depends on it. "
+        "Change the declaration instead."
+    )
+
+
 class EntryLayout:
     """What a dict's entries amount to. It holds for as long as the keys and the entries are the same."""
 
@@ -45,7 +52,8 @@ class EntryLayout:
             for key in entries:
                 if (name := key if key in used else key.partition("[")[0]) in used:
                     self.constants[key] = used[name]
-            for name in (entries.keys() & prior.names) - set(prior.free) - self.constraints.keys():
+            if derived := (entries.keys() & prior.names) - set(prior.free) - self.constraints.keys():
+                name = min(derived)
                 raise ValueError(f"`{name}` is derived from other columns, so it can only take a Constraint.")
         self._splits: dict[tuple[str, ...], tuple[list[tuple[PriorPart, list[str]]], list[str]]] = {}
 
@@ -60,11 +68,13 @@ class EntryLayout:
     def check_constrained_columns(self, earlier: Iterable[Prior]) -> None:
         """A `require` must not vanish with its columns, even with the last of a prior that was here."""
         for prior in (*earlier, *self.columns):
-            for name in sorted(dependencies(prior).constrained.difference(self.columns.get(prior, ()))):
-                raise ValueError(
-                    f"`{name}` cannot be left out or replaced here, since a constraint depends on it. "
-                    "Change the declaration instead."
-                )
+            if lost := dependencies(prior).constrained.difference(self.columns.get(prior, ())):
+                raise _indispensable(min(lost), "a constraint")
+
+    def check_columns_under_factors(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not isinstance(self.entries.get(name), Column):
+                raise _indispensable(name, "a factor")
 
     def check_constraints(self) -> None:
         for prior in self.columns:

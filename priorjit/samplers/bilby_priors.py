@@ -38,6 +38,7 @@ class JointPriorDict(CBCPriorDict):
 
     _known: EntryLayout | None = None
     _origins: tuple[Prior, ...] = ()
+    _under_factors: tuple[str, ...] = ()  # the columns on which a likelihood's factors were normalised
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -59,6 +60,13 @@ class JointPriorDict(CBCPriorDict):
                 entries[name] = theirs.DeltaFunction(float(value), name)
         return cls(entries)
 
+    @classmethod
+    def without_factors_of(cls, prior: Prior) -> JointPriorDict:
+        """To go with a likelihood that holds the prior's factors."""
+        priors = cls.of(prior.without_factors())
+        priors._under_factors = tuple(sorted(dependencies(prior).constrained))
+        return priors
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_known"}
 
@@ -66,7 +74,7 @@ class JointPriorDict(CBCPriorDict):
         """Unlike bilby's, it keeps a conversion function of the user's, which the constraints go through."""
         is_default = self.conversion_function == self.default_conversion_function
         other = type(self)(dict(self), conversion_function=None if is_default else self.conversion_function)
-        other._origins = self._origins
+        other._origins, other._under_factors = self._origins, self._under_factors
         return other
 
     def _layout(self) -> EntryLayout:
@@ -80,6 +88,7 @@ class JointPriorDict(CBCPriorDict):
             self.convert_floats_to_delta_functions()
             layout = EntryLayout(dict(self))
             layout.check_constrained_columns(self._origins)
+            layout.check_columns_under_factors(self._under_factors)
             self._known = layout
             self._cached_normalizations: dict[Any, float] = {}
         layout.check_constants()
