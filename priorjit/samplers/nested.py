@@ -10,6 +10,7 @@ import numpy as np
 
 from priorjit.prior import Prior
 from priorjit.samplers.functions import Likelihood, Transform, check_prior, cube_mass, factor_shift, positions
+from priorjit.samplers.multinest_volume import log_kept_share
 
 Loglike = Callable[..., Any]
 _MOST_WALKED = 20  # dimensions; beyond them dynesty prefers slices
@@ -125,18 +126,19 @@ def nautilus(
 def pymultinest(
     prior: Prior, loglike: Loglike, *, as_dict: bool = False, vectorized: bool = False, **options: Any
 ) -> dict[str, Any]:
-    """The arguments of `pymultinest.run`, with these options. Its files hold the free columns first."""
-    # MultiNest redraws a first live point that is below `log_zero`, so the allowed region is its unit.
-    likelihood, stored = (
-        Likelihood(prior, loglike, as_dict, vectorized, factor_shift(prior)),
-        _free_first(prior),
-    )
+    """The arguments of `pymultinest.run`, with these options. Its files hold the free columns first.
+
+    It calls `loglike` at 100 draws of the prior, and at more if some are -inf, to measure their share.
+    """
+    likelihood = Likelihood(prior, loglike, as_dict, vectorized, factor_shift(prior))
+    stored, log_zero = _free_first(prior), options.get("log_zero", -1e100)
     transform, declared = Transform(prior, positions(stored, prior.names)), positions(prior.names, stored)
-    log_zero = options.get("log_zero", -1e100)
-    if cube_mass(prior).log_allowed < 0 and options.setdefault("importance_nested_sampling", False):
+    shift = log_kept_share(prior, likelihood, log_zero, options.get("n_live_points", 400))
+    is_cut = shift < 0 or cube_mass(prior).log_allowed < 0
+    if is_cut and options.setdefault("importance_nested_sampling", False):
         raise ValueError(
-            "MultiNest's importance sampling gives a wrong evidence under `require`. Leave "
-            "`importance_nested_sampling` off, or declare the constraints with Ordered or Truncated."
+            "MultiNest's importance sampling gives a wrong evidence under `require`, or where the likelihood "
+            "is -inf. Leave `importance_nested_sampling` off, or set the limits with Ordered or Truncated."
         )
 
     # `cube` is a C pointer, which has no length and cannot be assigned a slice.
@@ -145,7 +147,7 @@ def pymultinest(
             cube[k] = value
 
     def log_likelihood(cube: Any, ndim: int, nparams: int) -> float:
-        return max(likelihood.point(np.array([cube[k] for k in declared])), 2 * log_zero)
+        return max(likelihood.point(np.array([cube[k] for k in declared])) + shift, 2 * log_zero)
 
     return {
         "LogLikelihood": log_likelihood,
@@ -168,6 +170,6 @@ def bilby(prior: Prior, likelihood: Any = None) -> Any:
     check_prior(prior)
     if likelihood is None:
         return JointPriorDict.of(prior)
-    if prior.compiled.model.factors:
-        likelihood = WithFactors(likelihood, prior, factor_shift(prior))
-    return likelihood, JointPriorDict.of(prior.without_factors())
+    if not prior.compiled.model.factors:
+        return likelihood, JointPriorDict.of(prior)
+    return WithFactors(likelihood, prior, factor_shift(prior)), JointPriorDict.without_factors_of(prior)

@@ -168,6 +168,12 @@ def test_closed_forms(run, kind, tmp_path):
         assert abs(np.average(function(columns), weights=weights) - mean) < 4 * sd / np.sqrt(1.5 * LIVE)
 
 
+def test_multinest_measures_a_region_that_the_likelihood_rules_out(tmp_path):
+    prior = pj.compile("a = U(0, 1)\nb = U(-1, 1)")
+    found = pymultinest(prior, lambda p: log_normal(p["b"], 0, 0.1) if p["a"] < 0.1 else -np.inf, tmp_path)[0]
+    assert found == pytest.approx(np.log(0.05), abs=0.4)
+
+
 def test_your_own_log_likelihoods_come_back_from_a_run_under_a_factor():
     prior, loglike = compiled("factor"), PROBLEMS["factor"].loglike
     x = prior.sample(6, rng=0)

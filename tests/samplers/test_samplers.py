@@ -287,6 +287,18 @@ def test_pymultinest_changes_the_cube_in_place():
         pj.samplers.pymultinest(corner(), loglike, importance_nested_sampling=True)
 
 
+def test_pymultinest_gets_factors_and_keeps_the_volume_that_the_likelihood_rules_out():
+    prior = pj.compile("a = U(0, 1)\nb = U(0, 1)\nfactor log(b)\nrequire a < b")
+    # Over the allowed triangle, the factor has the mean 2 / 3, and a quarter has b < 0.5.
+    whole = pj.samplers.pymultinest(prior, lambda x: 1.5)["LogLikelihood"]
+    assert whole([0.1, 0.4], 2, 2) == pytest.approx(1.5 + np.log(0.4 * 3 / 2), abs=0.005)
+    cut = pj.samplers.pymultinest(prior, lambda x: 1.5 if x[1] < 0.5 else -np.inf)["LogLikelihood"]
+    assert cut([0.1, 0.4], 2, 2) - whole([0.1, 0.4], 2, 2) == pytest.approx(np.log(1 / 4), abs=0.07)
+    assert max(cut([0.95, 0.4], 2, 2), cut([0.1, 0.9], 2, 2)) < -1e100
+    with pytest.raises(ValueError, match="only 0 of 50,100 draws"):
+        pj.samplers.pymultinest(prior, lambda x: np.full(len(x), -np.inf), vectorized=True)
+
+
 @pytest.mark.parametrize("derived", [False, True])
 @pytest.mark.parametrize("as_dict", [False, True])
 @pytest.mark.parametrize("vectorized", [False, True])
