@@ -64,6 +64,27 @@ def elbo_slopes() -> Any:
     return load_module("slopes of the ELBO", generate).namespace
 
 
+@cache
+def _weights_module() -> GeneratedModule:
+    def generate() -> str:
+        from priorjit.kernel.mixture.weights import weights_module
+
+        return source(weights_module())
+
+    return load_module("derivatives in the weights", generate)
+
+
+def weight_formulas() -> Any:
+    """The module of `kernel.mixture.weights`."""
+    return _weights_module().namespace
+
+
+@cache
+def information_kernel() -> Kernel:
+    name, signature = "add_information", (MATRIX, types.float64, MATRIX)
+    return compiled(_weights_module(), name, name, signature, fastmath={"reassoc", "contract"})
+
+
 class Outcome(NamedTuple):
     rows: np.ndarray  # a row for each of the job's outputs
     loglik: float
@@ -111,7 +132,9 @@ class MixtureKernels:
         """What a sweep needs to work on one row."""
         return np.empty(int(table[1]) * self.functions.ROOM)
 
-    def sums(self, job: str, x: np.ndarray, s: np.ndarray, extra: Any, table: Any, out: Any) -> np.ndarray:
+    def sums(
+        self, job: str, x: np.ndarray, s: np.ndarray, extra: np.ndarray, table: np.ndarray, out: np.ndarray
+    ) -> np.ndarray:
         """Fill `out`, and give the count of faulty rows, the log-likelihood and the scores."""
         count, blocks = int(table.item(1)), -(-len(x) // BLOCK)
         sums = np.zeros((blocks or 1, 3 + count * self.functions.SCORED))
@@ -136,7 +159,9 @@ class MixtureKernels:
             raise self._fault(job, x, s, table, extra)
         return Outcome(out, loglik, error_score, totals[3:].reshape(count, -1))
 
-    def _fault(self, job: str, x: np.ndarray, s: np.ndarray, table: np.ndarray, extra: Any) -> NotFiniteError:
+    def _fault(
+        self, job: str, x: np.ndarray, s: np.ndarray, table: np.ndarray, extra: np.ndarray
+    ) -> NotFiniteError:
         """It names the first faulty row, unless some row is no estimate at all."""
         if not (np.isfinite(x).all() and (s >= 0).all()):
             return NotFiniteError("a row is not an estimate with its standard error")

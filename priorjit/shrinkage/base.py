@@ -146,10 +146,8 @@ class Prior(Stored):
         """The update kernels, for `@njit` code."""
         fixed = self._fixed()
         if "_kernels" not in vars(self) or not np.array_equal(fixed, self._kernels[0]):
-            self._kernels: tuple[np.ndarray, UpdateKernels] = (
-                fixed,
-                UpdateKernels(self._family(), fixed, self._space()),
-            )
+            kernels = UpdateKernels(self._family(), fixed, self._space())
+            self._kernels: tuple[np.ndarray, UpdateKernels] = fixed, kernels
         return self._kernels[1]
 
     @property
@@ -210,8 +208,8 @@ class Prior(Stored):
             outcome.rows[0, missing] = np.nan
         return outcome.rows, missing
 
-    def _null_mass(self) -> tuple[float, np.ndarray] | None:
-        """The probability of the point mass and its gradient in `w`, if there is one."""
+    def _log_null_mass(self) -> tuple[float, np.ndarray] | None:
+        """The log probability of the point mass and its gradient in `w`, if there is one."""
         raise NotImplementedError
 
     def _has_mass_at_zero(self) -> bool:
@@ -227,7 +225,7 @@ class Prior(Stored):
 
     def _pseudocounts(self, null_weight: float) -> np.ndarray:
         """The penalty on weights as a Dirichlet prior: rows that are added to each one's count."""
-        null = self._null_mass()
+        null = self._log_null_mass()
         return np.zeros(len(self._w)) if null is None else (null_weight - 1) * (null[1] != 0)
 
     def _reach(self, s: float) -> tuple[float, float]:
@@ -237,15 +235,16 @@ class Prior(Stored):
         below, above = self._run("tails", place + sides, np.full(2, s), place + step).rows
         if below[0] + above[1] == 0:  # a point mass alone says nothing of sides
             return -np.inf, np.inf
-        return -np.inf if below[0] > 0 else place, np.inf if above[1] > 0 else place
+        least = -np.inf if below[0] > 0 else place
+        greatest = np.inf if above[1] > 0 else place
+        return least, greatest
 
     def _penalty(self, null_weight: float) -> tuple[float, np.ndarray]:
         """ashr's penalty, (null_weight - 1) log(point mass), and its gradient in `w`."""
-        null = self._null_mass() if null_weight > 1 else None
+        null = self._log_null_mass() if null_weight > 1 else None
         if null is None:
             return 0.0, np.zeros(len(self._w))
-        mass = max(null[0], 1e-100)
-        return (null_weight - 1) * math.log(mass), (null_weight - 1) / mass * null[1]
+        return (null_weight - 1) * null[0], (null_weight - 1) * null[1]
 
     def _chain(self, outcome: Outcome) -> np.ndarray:
         """The gradient in `w`."""
@@ -273,12 +272,12 @@ class BoundedPrior(Prior):
         return self._box
 
     def _features(self) -> np.ndarray:
-        """The point mass, its place and its slopes; then the length that each parameter sets."""
+        """The log point mass, its place, that log's slopes, and the length that each parameter sets."""
         features = np.empty(2 + 2 * len(self._w))
         self._family().kernel("features")(self._w, self._fixed(), features)
         return features
 
-    def _null_mass(self) -> tuple[float, np.ndarray] | None:
+    def _log_null_mass(self) -> tuple[float, np.ndarray] | None:
         if not self._family().functions.HAS_POINT:
             return None
         features = self._features()
@@ -299,9 +298,8 @@ class BoundedPrior(Prior):
     def _check_limit(self, s: np.ndarray) -> None:
         if (is_infinite := s == np.inf).any():
             try:
-                mean, sd = self._run(
-                    "moments", np.zeros(2), np.array([1e-5, 1.0]) * UNINFORMATIVE * self._table()[0]
-                ).rows
+                huge_errors = np.array([1e-5, 1.0]) * UNINFORMATIVE * self._table()[0]
+                mean, sd = self._run("moments", np.zeros(2), huge_errors).rows
             except NotFiniteError:
                 mean = sd = np.full(2, np.nan)
             if not abs(mean[0] - mean[1]) + abs(sd[0] - sd[1]) <= 1e-9 * (sd[0] + abs(mean[0])):

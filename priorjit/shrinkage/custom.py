@@ -13,12 +13,8 @@ from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior
 
 
 def _start_and_limits(symbol: Any, given: Any) -> tuple[float, float, float]:
-    if isinstance(given, Mapping) and "start" in given and set(given) <= {"start", "bounds"}:
-        given = (given["start"], given["bounds"]) if "bounds" in given else given["start"]
-    if not isinstance(given, tuple | list):
+    if not isinstance(given, tuple | list):  # a start alone
         given = (given, 0 if symbol.is_nonnegative else None, None)
-    if len(given) == 2 and isinstance(given[1], tuple | list):
-        given = (given[0], *given[1])
     if len(given) != 3:
         raise ValueError(
             f"parameter `{symbol}` needs (start, low, high), with None for no bound, not {given}"

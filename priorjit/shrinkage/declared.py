@@ -42,8 +42,9 @@ class _Structure:
         low[(self.roles == Role.POWER) & (default > 0) & (low < 0)] = 0.0
         high[(self.roles == Role.POWER) & (default < 0) & (high > 0)] = 0.0
         self.roles[(self.roles == Role.PROPORTION) & ~np.isfinite(high - low)] = Role.SHAPE
-        for hyper in (hyper for hyper in self.hypers if hyper.total is not None):
-            assert hyper.total is not None
+        for hyper in self.hypers:
+            if hyper.total is None:
+                continue
             most = hyper.total - (hyper.low.sum() - hyper.low) if np.isfinite(hyper.low).all() else np.inf
             if not np.all((most <= hyper.high) & (most < np.inf)):
                 raise ValueError(

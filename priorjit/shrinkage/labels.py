@@ -73,6 +73,8 @@ def frame(columns: dict[str, Any], axes: tuple[Any, ...] | None, shape: tuple[in
     if len(shape) > 1:
         levels = [axis.to_flat_index() for axis in axes] if axes else [range(size) for size in shape]
         index = pandas.MultiIndex.from_product(levels)
+    elif axes:
+        index = axes[0] if isinstance(axes[0], pandas.Index) else pandas.Index(axes[0])
     else:
-        index = pandas.Index(axes[0]) if axes and not isinstance(axes[0], pandas.Index) else axes and axes[0]
+        index = None
     return pandas.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index=index)

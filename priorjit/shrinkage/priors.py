@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.model.shrinkage import PARTS, ash_part
-from priorjit.runtime.mixture_kernels import MixtureKernels, mixture_kernels
+from priorjit.runtime.mixture_kernels import MixtureKernels, mixture_kernels, weight_formulas
 from priorjit.shrinkage import checks, parameters
 from priorjit.shrinkage.base import MOST_COMPONENTS, BoundedPrior, Prior, frozen
 from priorjit.simd.elementary import HUGE, TINY
@@ -134,10 +134,12 @@ class Ash(Prior):
     def _narrowest(self) -> int:
         return int(np.abs(self._sk).argmin())
 
-    def _null_mass(self) -> tuple[float, np.ndarray] | None:
+    def _log_null_mass(self) -> tuple[float, np.ndarray] | None:
         if self._sk[first := self._narrowest()] != 0:
             return None
-        return float(self._w[first]), 1.0 * (np.arange(len(self._sk)) == first)
+        formulas, slopes = weight_formulas(), np.zeros(len(self._sk))
+        slopes[first] = formulas.log_mass_slope(self._w[first])
+        return float(formulas.log_mass(self._w[first])), slopes
 
     def _null_place(self) -> float:
         return self.mode

@@ -21,19 +21,35 @@ def _running_rate(local: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(local), np.nan, means[last])
 
 
-class Summaries(Stored):
-    """It is given either `prior`, as its user knows it, or `_prior`, which has the kernels."""
+class UnderPrior(Stored):
+    """A result whose `prior` its user may update in place. What it works out later, it works out from
+    `_prior`, which has the kernels and stays as it was."""
 
+    prior: Any
+
+    @functools.cached_property
+    def _prior(self) -> Prior:
+        return as_shrinkage_prior(self.prior)
+
+    def _keep_prior(self) -> None:
+        if isinstance(self.prior, Prior):  # a compiled prior cannot change
+            self._prior = self.prior.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"prior": self._prior._public()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._keep_prior()
+
+
+class Summaries(UnderPrior):
     mean: np.ndarray
 
     @functools.cached_property
     def prior(self) -> Any:
         """The prior. For a declaration, it is the compiled prior with the hyper-parameters in use."""
-        return self._prior._public()
-
-    @functools.cached_property
-    def _prior(self) -> Prior:
-        return as_shrinkage_prior(self.prior)
+        return self._prior.copy()._public()
 
     def _null(self) -> np.ndarray:
         raise NotImplementedError

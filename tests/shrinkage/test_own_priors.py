@@ -110,7 +110,7 @@ def test_point_laplace_serves_regression_and_trends():
 
 def test_one_expression_is_split_so_that_it_cannot_underflow():
     density = p * sp.exp(log_normal(v)) + (1 - p) * sp.exp(log_normal(v + 4.0, a))
-    post = posterior([0.5, 900], 1, ShrinkagePrior(sp.log(density), x, v, {p: (0.5, (0, 1)), "a": 2}))
+    post = posterior([0.5, 900], 1, ShrinkagePrior(sp.log(density), x, v, {p: (0.5, 0, 1), "a": 2}))
     slab = 1 / (1 + stats.norm.pdf(0.5) / stats.norm.pdf(0.5, 2, 5**0.5))
     assert post.mean == pytest.approx([slab * (0.8 * 0.5 + 0.4), 0.8 * 900 + 0.4], rel=1e-13)
 
@@ -142,6 +142,16 @@ def test_signs_need_the_cdf_of_an_unknown_posterior():
     assert post.interval(0.8) == pytest.approx(truth.interval(0.8))
     assert stats.kstest(post.sample(3000, seed=0), truth.cdf).pvalue > 0.01
     assert "lfsr" not in posterior(0.5, 1, bare).table()
+
+
+def test_a_point_mass_in_a_given_cdf_counts_towards_both_signs():
+    step = sp.Piecewise((1, b >= 0), (0, True))
+    slab = Phi((b - 4 * x / (v + 4)) / sp.sqrt(4 * v / (v + 4)))
+    g = ShrinkagePrior([(0.9, log_normal(v), step), (0.1, log_normal(v + 4), slab)], x, v, b=b)
+    estimates = np.array([-2, -0.5, 0.5, 2])
+    wide = 0.1 * stats.norm.pdf(estimates, 0, 5**0.5)
+    right_sign = wide / (wide + 0.9 * stats.norm.pdf(estimates)) * stats.norm.cdf(abs(estimates) * 0.8**0.5)
+    assert posterior(estimates, 1, g).lfsr == pytest.approx(1 - right_sign)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,14 @@ from scipy import sparse, special, stats
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.base import clone
 
-from priorjit.shrinkage import Ash, ConvergenceWarning, GridWarning, PointNormal, fit_regression
+from priorjit.shrinkage import (
+    Ash,
+    ConvergenceWarning,
+    GridWarning,
+    PointNormal,
+    fit_normal_means,
+    fit_regression,
+)
 from priorjit.shrinkage.regression import fit as fitting
 from priorjit.shrinkage.regression import sampling
 from priorjit.shrinkage.regression.chain import GibbsChain
@@ -175,3 +182,21 @@ def test_a_seed_repeats_and_doubts_are_voiced(study, monkeypatch):
     monkeypatch.setattr(fitting, "_MOST_WRITTEN_OUT", 10)
     with pytest.warns(match="LinearOperator .* too sure"):
         assert fit_regression(aslinearoperator(1.0 * X), y).variational is None
+
+
+def test_more_sweeps_than_the_usual_limit_are_kept(study, monkeypatch):
+    monkeypatch.setattr(fitting, "_MOST_SWEEPS", 100)
+    assert fit_regression(*study[:2], sweeps=400).posterior.sweeps == 400
+
+
+def test_updating_a_fits_prior_leaves_the_fit_alone(study):
+    def fits():
+        yield fit_normal_means(study[1] - study[1].mean(), 0.5, PointNormal())
+        yield fit_regression(*study[:2], PointNormal(), method="coordinate")
+
+    for untouched, fit in zip(fits(), fits(), strict=True):
+        restored = pickle.loads(pickle.dumps(fit))
+        for each in (fit, restored):
+            each.prior.update_w([0.01, 100])
+        for each in (pickle.loads(pickle.dumps(fit)), fit, restored):
+            assert list(each.lfsr) == list(untouched.lfsr)

@@ -105,6 +105,12 @@ def _truncated_tails(z: Expr, mean: Expr, variance: Expr) -> tuple[Expr, Expr] |
     return fn.where(spread > 0, within, beyond), fn.where(spread > 0, beyond, within)
 
 
+def _left_limit(cdf: Expr) -> Expr:
+    """P(effect < b). It differs from the CDF at a point mass, which only a condition can hold."""
+    conditions = cdf.atoms(sp.core.relational.Relational)
+    return cdf.xreplace({each: each.xreplace({b: fn.just_below(b)}) for each in conditions})
+
+
 def of_marginal(log_marginal: Expr, free: Sequence[Expr], cdf: Expr | None = None) -> Component:
     """The posterior's moments by Tweedie's formulas, and the slopes in `s` and each of `free`."""
     variables = [s, *free]
@@ -128,7 +134,7 @@ def of_marginal(log_marginal: Expr, free: Sequence[Expr], cdf: Expr | None = Non
     is_normal = cdf is None and not variance.has(x)  # only a normal has no cumulant beyond the second
     tails: tuple[Expr, Expr] | None
     if cdf is not None:
-        tails = (cdf, 1 - cdf)
+        tails = (cdf, 1 - _left_limit(cdf))
     elif is_normal:
         tails = _normal_tails(mean, variance)
     else:

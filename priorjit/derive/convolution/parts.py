@@ -199,7 +199,7 @@ class Parts:
             if term.has(z) and self.is_free(substituted(term, given)) and not is_guard:
                 raise ValueError(
                     f"a fit cannot take a {name} in which a Hyper moves a `where` or a step; "
-                    "write its stretches as the parts of a Mixture, with the Hyper in their bounds"
+                    "write its pieces as the parts of a Mixture, with the Hyper in their bounds"
                 )
 
     def form(self, parts: Sequence[Part]) -> tuple[Component, list[Expr], list[str]]:

@@ -14,6 +14,7 @@ from priorjit.derive import functions as fn
 from priorjit.derive.convolution.em import EmStep
 from priorjit.derive.convolution.integrals import integrals
 from priorjit.derive.convolution.mixture import Mixture, score
+from priorjit.derive.convolution.weights import log_mass
 from priorjit.derive.derivatives import derivative
 from priorjit.derive.functions import Expr
 from priorjit.derive.trees import parts_of_kind
@@ -112,9 +113,10 @@ class Maps:
 
     def features(self) -> Definition:
         parameters, (place, mass) = self._mixture.parameters, self._mixture.null or (sp.S.Zero, sp.S.Zero)
-        values = [mass, place, *(derivative(mass, p) for p in parameters), *self._mixture.lengths]
+        slopes = [log_mass(mass, 1) * derivative(mass, p) for p in parameters]
+        values = [log_mass(mass), place, *slopes, *self._mixture.lengths]
         body = self._lowered([(formula("out[at]", at=index), value) for index, value in enumerate(values)])
-        summary = "The point mass, its place and its slopes; then the length that each parameter sets."
+        summary = "The log point mass, its place, that log's slopes, and the length each parameter sets."
         return self._function("features", "out", body, summary)
 
     def em_update(self, step: EmStep) -> Definition:

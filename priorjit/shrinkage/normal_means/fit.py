@@ -40,7 +40,7 @@ class NormalMeansFit(Posterior):
     @functools.cached_property
     def _dense_rival(self) -> Prior | None:
         is_plain = (self.null_weight or 1) == 1 and self._student is None
-        if is_plain or self._prior._null_mass() is None:
+        if is_plain or self._prior._log_null_mass() is None:
             return None
         counted = (self._s > 0) & (self._s < np.inf)
         x, s = self._x[counted], self._s[counted]

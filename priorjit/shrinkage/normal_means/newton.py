@@ -125,17 +125,18 @@ def likelihood(problem: Problem, wmod: np.ndarray, slopes: np.ndarray) -> float:
         for column in range(scores.shape[1]):
             scores[k, column] = sums[0, 3 + k * scores.shape[1] + column]
     invoke(chain_rule, (w, problem.fixed, scores, slopes))
-    mass = max(problem.features[0], 1e-100)
-    value = sums[0, 1] + problem.pseudocount * math.log(mass)
+    value = sums[0, 1] + problem.pseudocount * problem.features[0]
     for index in range(len(slopes)):
-        slopes[index] += problem.pseudocount / mass * problem.features[2 + index]
+        slopes[index] += problem.pseudocount * problem.features[2 + index]
     invoke(pullback, (problem.limits, w, slopes))
     is_sound = sums[0, 0] == 0.0 and math.isfinite(value)
     for index in range(len(slopes)):
         is_sound = is_sound and math.isfinite(slopes[index])
-    for index in range(0 if is_sound else len(slopes)):
+    if is_sound:
+        return value
+    for index in range(len(slopes)):
         slopes[index] = 0.0
-    return value if is_sound else -math.inf
+    return -math.inf
 
 
 @called
@@ -160,13 +161,11 @@ def set_units(problem: Problem, wmod: np.ndarray) -> None:
     for index in range(len(wmod)):
         short[index] = long[index] = 1.0
         if problem.roles[index] == _LOCATION:
-            stretch = abs(_length(problem, wmod, index)[1]) + 1e-300
+            slope = abs(_length(problem, wmod, index)[1]) + 1e-300
             is_bounded = problem.limits[0, index] > -math.inf or problem.limits[1, index] < math.inf
             most = 1.0 if is_bounded else math.inf
-            short[index], long[index] = (
-                min(problem.error / stretch, most),
-                min(problem.spread / stretch, most),
-            )
+            short[index] = min(problem.error / slope, most)
+            long[index] = min(problem.spread / slope, most)
 
 
 @called
@@ -226,7 +225,9 @@ def climb(problem: Problem, wmod: np.ndarray, gap: float, peaks: np.ndarray) -> 
     value, gain = likelihood(problem, wmod, slopes), math.inf
     for turn in range(_MOST_STEPS if value > -math.inf else 0):
         # The curvature costs a gradient for each parameter, so it is kept while it serves.
-        before, gain = gain, newton_step(problem, slopes) if turn else math.inf
+        before = gain
+        if turn:
+            gain = newton_step(problem, slopes)
         if not gain < 0.02 * before:
             measure_curvature(problem, wmod, slopes)
             gain = newton_step(problem, slopes)
@@ -264,7 +265,9 @@ def _aim(problem: Problem, wmod: np.ndarray, index: int, target: float) -> None:
 
 
 @called
-def _scan(problem: Problem, wmod: np.ndarray, index: int, places: np.ndarray, extent: Any) -> float:
+def _scan(
+    problem: Problem, wmod: np.ndarray, index: int, places: np.ndarray, extent: tuple[float, float]
+) -> float:
     """Set one parameter to the best of the values that its role suggests, and give the likelihood there.
     `extent` has the logs of the least and the greatest width that the data could show."""
     role, (least, most) = problem.roles[index], extent
@@ -330,7 +333,8 @@ def search_peaks(problem: Problem, w: np.ndarray, places: np.ndarray, gap: float
         for _ in range(0 if is_given else min(scanned, 2)):
             for turn in range(2 * size):  # widths first
                 index = turn % size
-                if roles[index] == _LOCATION if turn >= size else roles[index] >= _SCALE:
+                is_due = roles[index] >= _SCALE if turn < size else roles[index] == _LOCATION
+                if is_due:
                     _scan(problem, wmod, index, places, extent)
         height = climb(problem, wmod, ROUGH, peaks)[0]
         _copy(wmod, peaks[start])

@@ -15,7 +15,8 @@ from priorjit.shrinkage.regression.objective import Objective, State, squared, u
 
 TOLERANCE = 1e-8  # of the ELBO: what a converged fit could still gain from any one block of variables
 _SWEEPS, _STEPS = 30, 100  # in each turn of coordinate ascent, and of L-BFGS-B
-_LEAST_BOLDNESS = 1e-3
+_LEAST_STEP_SIZE = 1e-3
+_MOST_SIZES = 200  # to which a grid may grow
 
 
 def default_grid(objective: Objective, is_scaled: bool) -> np.ndarray:
@@ -27,9 +28,9 @@ def default_grid(objective: Objective, is_scaled: bool) -> np.ndarray:
 def widened(prior: Ash, at: State) -> Ash:
     """The same distribution, on a grid that runs from below the errors to above the effects."""
     sds, size = prior._sizes(), np.abs(at.theta)
-    largest = np.max(np.sqrt(np.maximum(size - 2 * at.errors, 0.0)) * np.sqrt(size))
+    largest = (np.sqrt(np.maximum(size - 2 * at.errors, 0.0)) * np.sqrt(size)).max()
     fewer, more = (
-        min(max(math.ceil(2 * math.log2(max(ratio, 1.0))), 0), (200 - prior.k) // 2)
+        min(max(math.ceil(2 * math.log2(max(ratio, 1.0))), 0), (_MOST_SIZES - len(sds)) // 2)
         for ratio in (2 * sds[1] / at.errors.min(), largest / sds[-1])
     )
     if not fewer and not more:
@@ -42,24 +43,25 @@ def widened(prior: Ash, at: State) -> Ash:
 
 
 def _prior_step(prior: Prior, at: State, null_weight: float) -> tuple[Callable[[float], Prior], float]:
-    """The next prior as a function of boldness, and what a fully bold step promises.
+    """The next prior as a function of the step size, and the gain that a whole step promises.
 
-    Boldness 1 is Newton's step for the normal means at `theta`. It overshoots when the columns are
+    Size 1 is Newton's step for the normal means at `theta`. It overshoots when the columns are
     correlated, since all the coefficients answer it at once; EM, at 0, is safe but crawls.
     """
     if isinstance(prior, Ash):
-        rows = ([weights.Stratum(at.theta, at.errors)], prior._pseudocounts(null_weight))
+        pseudocounts = prior._pseudocounts(null_weight) if null_weight > 1 else None
+        rows = [weights.Stratum(at.theta, at.errors)], pseudocounts
         w, slopes = prior._w, weights.slopes(prior, *rows)
-        newton = weights.newton_target(w, slopes, weights.curvature(prior, *rows))
+        newton = weights.newton_target(w, slopes, weights.information(prior, *rows))
         em = w * slopes.gradient / (w @ slopes.gradient)
         promise = float((slopes.gradient - slopes.rows) @ (newton - w))
         most = 1.0 if promise < 0.5 else 0.9  # a component once dropped is slow to return
-        return lambda bold: prior._replaced(_w=em + min(bold, most) * (newton - em)), promise
+        return lambda size: prior._replaced(_w=em + min(size, most) * (newton - em)), promise
     assert isinstance(prior, BoundedPrior)
     likelihood = search.MarginalLikelihood(prior, at.theta, at.errors, null_weight)
     wmod = prior.wmod
     step, promise = likelihood.newton_step(wmod)
-    return lambda bold: prior._at(wmod + bold * step), promise
+    return lambda size: prior._at(wmod + size * step), promise
 
 
 class Climber:
@@ -70,7 +72,7 @@ class Climber:
     ) -> None:
         self.objective, self.method, self.grows = objective, method, grows
         self.order = np.arange(len(objective.design.norms)) if order is None else order
-        self.boldness, self.converged = 0.01, False
+        self.step_size, self.converged = 0.01, False
         self.state: State
 
     def begin(self, prior: Prior, sigma: float, coef: np.ndarray) -> Climber:
@@ -110,11 +112,11 @@ class Climber:
             step, _ = _prior_step(self._widened(at), at, self.objective.null_weight)
             sigma = self.objective.best_sigma(at)
             while True:
-                self.state = self._relaxed(step(self.boldness), sigma, at.theta, at.coef, at.residual)
-                if self.state.height >= at.height - TOLERANCE / 10 or self.boldness <= _LEAST_BOLDNESS:
+                self.state = self._relaxed(step(self.step_size), sigma, at.theta, at.coef, at.residual)
+                if self.state.height >= at.height - TOLERANCE / 10 or self.step_size <= _LEAST_STEP_SIZE:
                     break
-                self.boldness = max(self.boldness / 8, _LEAST_BOLDNESS)
-            self.boldness = min(self.boldness * 1.5, 1.0)
+                self.step_size = max(self.step_size / 8, _LEAST_STEP_SIZE)
+            self.step_size = min(self.step_size * 1.5, 1.0)
             if abs(self.state.height - at.height) < least_gain:
                 return
 

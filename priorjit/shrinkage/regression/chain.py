@@ -45,7 +45,7 @@ class GibbsChain:
         self.prior, self.sigma, self.coef = under_noise(prior, sigma), sigma, coef.copy()
         self.theta, self._labels = np.zeros(len(coef)), np.zeros(len(coef), np.intp)
         self._residual = objective.y - self._design.times(coef)
-        self._favoured = prior._narrowest() if isinstance(prior, Ash) and prior._null_mass() else None
+        self._favoured = prior._narrowest() if isinstance(prior, Ash) and prior._log_null_mass() else None
         self._has_partners = np.zeros(len(coef), bool)
         self._pairs, self._products = np.zeros((0, 2), np.intp), np.zeros(0)
         self._sweeps, self._typical = 0, float(np.average(np.abs(coef), weights=np.abs(coef) + 1e-300))

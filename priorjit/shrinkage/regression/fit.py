@@ -26,6 +26,7 @@ from priorjit.shrinkage.regression.sampled_posterior import SampledPosterior
 
 _METHODS = ("auto", "variational", "coordinate", "gradient")
 _NULL_WEIGHT = 10
+_MOST_SWEEPS = 10_000
 _RIVAL_PASSES = 200  # for each of the highest peaks, before one is chosen
 _FINISHING_WORK = 1e8  # passes times the design's cost, beyond which only the highest peak is finished
 _MOST_WRITTEN_OUT = 2**25  # entries of a LinearOperator, for sampling
@@ -189,7 +190,7 @@ def fit_regression(
     min_correlation: float = 0.5,
     seed: Any = 0,
     sweeps: int = 300,
-    max_sweeps: int = 10_000,
+    max_sweeps: int | None = None,
     start: Any = None,
     max_passes: int = 10_000,
     progress: bool | None = None,
@@ -203,7 +204,8 @@ def fit_regression(
     of itself: "coordinate" ascent finds it, or "gradient" (L-BFGS-B), or "variational", which uses both.
     `null_weight` favours the prior's point mass. It is 10 for "auto", and for the others 1, as in the peers.
     `coverage` and `min_correlation` are those of the credible sets.
-    The chain keeps at least `sweeps` and at most `max_sweeps`, and repeats exactly for a given `seed`.
+    The chain keeps `sweeps`, or more if it is still noisy, up to `max_sweeps` (by default 10,000, or `sweeps`
+    if that is more). It repeats exactly for a given `seed`.
     `start` is an earlier fit or a vector of coefficients, and replaces the search over starts.
     `max_passes` limits the passes over X in the final climb. `progress` turns the bar on or off.
     """
@@ -213,7 +215,8 @@ def fit_regression(
     null_weight = checks.null_weight((_NULL_WEIGHT if samples else 1) if null_weight is None else null_weight)
     coverage = checks.level("coverage", coverage)
     min_correlation = checks.number("min_correlation", min_correlation, 0, 1, "from 0 to 1")
-    sweeps, max_sweeps = checks.count("sweeps", sweeps), checks.count("max_sweeps", max_sweeps)
+    sweeps = checks.count("sweeps", sweeps)
+    max_sweeps = max(sweeps, _MOST_SWEEPS) if max_sweeps is None else checks.count("max_sweeps", max_sweeps)
     max_passes, rng = checks.count("max_passes", max_passes), np.random.default_rng(seed)
     if isinstance(start, RegressionFit):
         start = start.variational or start

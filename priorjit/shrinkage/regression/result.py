@@ -10,12 +10,11 @@ import numpy as np
 
 from priorjit.shrinkage import labels
 from priorjit.shrinkage.posteriors import Posterior, posterior
-from priorjit.shrinkage.priors import as_shrinkage_prior
 from priorjit.shrinkage.regression import designs
 from priorjit.shrinkage.regression.covariates import read_covariates
 from priorjit.shrinkage.regression.credible_sets import CredibleSet
 from priorjit.shrinkage.regression.sampled_posterior import SampledPosterior
-from priorjit.shrinkage.storage import Stored
+from priorjit.shrinkage.summaries import UnderPrior
 
 
 def column_names(table: Any) -> tuple[Any, ...] | None:
@@ -37,7 +36,7 @@ def _by_name(argument: str, table: Any, wanted: tuple[Any, ...] | None) -> Any:
 
 
 @dataclass(repr=False, eq=False)
-class RegressionFit(Stored):
+class RegressionFit(UnderPrior):
     """`coef` and `coef_sd` are posterior means and standard deviations; a constant column's are 0.
 
     In the variational fit, each coefficient's posterior is that of a normal mean estimated as `theta`,
@@ -65,12 +64,15 @@ class RegressionFit(Stored):
     _stored = tuple(__annotations__)
     _defaults = dict.fromkeys(_stored[_stored.index("covariate_coef") :])
 
+    def __post_init__(self) -> None:
+        self._keep_prior()
+
     @functools.cached_property
     def posterior(self) -> Posterior | SampledPosterior:
         """The coefficients' posterior. If it is variational, correlated columns make it too sure."""
         if self._sampled is not None:
             return self._sampled
-        factorised = posterior(self.theta, self.theta_se, self.prior)
+        factorised = posterior(self.theta, self.theta_se, self._prior)
         factorised._axes = self.feature_names and (self.feature_names,)
         return factorised
 
@@ -111,7 +113,7 @@ class RegressionFit(Stored):
         return plots.regression(self)
 
     def predict(self, X: Any, covariates: Any = None) -> np.ndarray:
-        """A DataFrame's columns are matched by name, if the fit's had names."""
+        """The posterior mean of y for each row of `X`. A DataFrame's columns are matched by name."""
         values = designs.matrix(_by_name("X", X, self.feature_names))
         if values.shape[1] != len(self.coef):
             raise ValueError(f"`X` has {values.shape[1]} columns, but the fit has {len(self.coef)}")
@@ -130,5 +132,5 @@ class RegressionFit(Stored):
         kind = "variational" if self._sampled is None else "sampled"
         return (
             f"<RegressionFit of {len(self.coef)} coefficients, {kind}, {state}: "
-            f"ELBO {self.elbo:.2f}, {as_shrinkage_prior(self.prior)!r}>"
+            f"ELBO {self.elbo:.2f}, {self._prior!r}>"
         )

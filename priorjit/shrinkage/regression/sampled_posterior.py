@@ -34,23 +34,17 @@ class SampledPosterior(Summaries):
 
     def __init__(self, sampled: Sampled, columns: np.ndarray, width: int, names: Any) -> None:
         """`columns` are those that were sampled; any other has the coefficient 0."""
-        self.prior, self.sweeps, self._names = sampled.prior._public(), sampled.sweeps, names
+        self._prior, self.sweeps, self._names = sampled.prior, sampled.sweeps, names
         self.mean, self._sd, self._rates = np.zeros(width), np.zeros(width), np.ones((3, width))
-        self.mean[columns], self._sd[columns], self._rates[:, columns] = (
-            sampled.mean,
-            sampled.sd,
-            sampled.rates,
-        )
+        self.mean[columns], self._sd[columns] = sampled.mean, sampled.sd
+        self._rates[:, columns] = sampled.rates
         self._background, self._background_size = None, 0.0
         if sampled.background:
             self._background, self._background_size = np.zeros((2, width)), sampled.background.size
             self._background[:, columns] = sampled.background.mean, sampled.background.sd
         draws = sampled.draws
-        self._values, self._places, self._starts = (
-            draws.data,
-            columns.astype(np.int32)[draws.indices],
-            draws.indptr,
-        )
+        self._values, self._starts = draws.data, draws.indptr
+        self._places = columns.astype(np.int32)[draws.indices]
 
     @property
     def draws(self) -> Any:
@@ -75,8 +69,7 @@ class SampledPosterior(Summaries):
 
     def _signs(self) -> np.ndarray:
         null, below, above = self._rates
-        # A user's CDF gives P(effect > 0) for `above`, so that one is not used.
-        return np.clip([below - null, 1 - below], 0.0, 1.0)
+        return np.clip([below - null, above - null], 0.0, 1.0)
 
     def _by_columns(self) -> Iterator[tuple[slice, np.ndarray]]:
         draws = self.draws.tocsc()

@@ -62,17 +62,15 @@ def _fresh(new: Callable[..., Climber], objective: Objective, prior: Ash) -> Ite
     yield new(_strongest_first(objective, objective.y)).begin(prior, spread, zero)
     yield new().begin(prior, spread, zero)
     sigma, coef = _lasso(objective, design, 0.3)
-    order, sparse = (
-        np.argsort(np.abs(coef) * design.norms, kind="stable"),
-        _sparse(prior, np.mean(coef != 0) + 1e-6),
-    )
+    order = np.argsort(np.abs(coef) * design.norms, kind="stable")
+    sparse = _sparse(prior, np.mean(coef != 0) + 1e-6)
     yield new(order[::-1].copy()).begin(sparse, sigma, coef)
     if new().method == "auto":
         yield from_gradient(60)
     yield new(order).begin(sparse, sigma, coef)
 
 
-def _shaken(new: Callable[..., Climber], best: Climber, rng: np.random.Generator) -> Climber:
+def _perturbed(new: Callable[..., Climber], best: Climber, rng: np.random.Generator) -> Climber:
     """A start near `best`: some clear effects are taken out, and their neighbours get the first chance."""
     at, objective = best.state, best.objective
     clear = np.flatnonzero(np.abs(at.coef) > at.errors / 2)
@@ -113,7 +111,7 @@ def peaks(objective: Objective, prior: Ash, method: str, grows: bool) -> list[Cl
             break
     rng = np.random.default_rng(0)
     while objective.passes < last and not all_agree():
-        explore(_shaken(new, found[0], rng), 10)
+        explore(_perturbed(new, found[0], rng), 10)
         del found[_KEPT:-1]
     heights = [climber.state.height for climber in found]
     return [

@@ -62,16 +62,13 @@ class TrendChain:
         prior, (x, s) = under_noise(self.prior, self.sigma), self.evidence()
         null_weight = self._objective.null_weight
         if isinstance(prior, Ash):
-            counts, sds = (
-                prior._w * weights.slopes(prior, [weights.Stratum(x, s)]).gradient,
-                np.abs(prior._sizes()),
-            )
+            counts = prior._w * weights.slopes(prior, [weights.Stratum(x, s)]).gradient
+            sds = np.abs(prior._sizes())
             # Dirichlet pseudocounts: a few knots, shared out, keep sizes not yet seen possible. They taper
-            # beyond those seen, or an imagined giant knot would set the width of the band across a gap.
+            # beyond those seen, or a giant knot with no support would set the width of the band across a gap.
             seen = max(sds[counts > 0.5].max(initial=0.0), _CLEAR * np.median(s))
-            counts += _SPARE_KNOTS / prior.k * (seen / np.maximum(sds, seen)) ** 3 + prior._pseudocounts(
-                null_weight
-            )
+            spare = _SPARE_KNOTS / prior.k * (seen / np.maximum(sds, seen)) ** 3
+            counts += spare + prior._pseudocounts(null_weight)
             self.prior = prior._replaced(_w=(1 - rate) * prior._w + rate * counts / counts.sum())
         else:
             assert isinstance(prior, BoundedPrior)
@@ -88,7 +85,7 @@ class TrendChain:
         self._report[[knots.ESTIMATE, knots.ERROR]] *= self.sigma / sigma
         self.sigma = sigma
 
-    def compare_notes(self, other: TrendChain) -> None:
+    def share_parameters(self, other: TrendChain) -> None:
         """Give both chains one prior and sigma, or each might keep to an optimum of its own."""
         self.prior = other.prior = self.prior._replaced(_w=(self.prior._w + other.prior._w) / 2)
         self._set_sigma((self.sigma + other.sigma) / 2)
@@ -138,8 +135,6 @@ class TrendChain:
         median._sites, median._report = self._sites.copy(), self._report.copy()
         for _ in range(8):
             median.sweep(np.full((2, len(self._y)), 0.5))
-        coef, (estimates, errors) = (
-            self.sigma * median._report[knots.COEF, self._basis.columns],
-            median.evidence(),
-        )
+        coef = self.sigma * median._report[knots.COEF, self._basis.columns]
+        estimates, errors = median.evidence()
         return coef, (np.abs(coef) > errors) & (np.abs(estimates) > 2 * errors)

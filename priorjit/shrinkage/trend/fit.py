@@ -229,17 +229,16 @@ def fit_trend(
     Ash that has not been fitted is in units of sd(y). The result averages over the knots with two
     Markov chains, which run until they agree, for at most `max_sweeps` each.
     """
-    prior, null_weight = Ash(scaled=False) if g is None else checked_prior(g), checks.null_weight(null_weight)
+    prior = Ash(scaled=False) if g is None else checked_prior(g)
+    null_weight = checks.null_weight(null_weight)
     prior._require_mode()
     if np.ndim(degree) or degree not in (0, 1, 2):
         raise ValueError(f"`degree` must be 0, 1 or 2, not {degree!r}")
     degree, max_sweeps = int(degree), checks.count("max_sweeps", max_sweeps)
     series = read_series(y, x, degree + 3)
     is_seen = ~np.isnan(series.y)
-    y, basis = (
-        series.y[is_seen],
-        TrendBasis(len(series.points), degree, series.points, series.places[is_seen]),
-    )
+    y = series.y[is_seen]
+    basis = TrendBasis(len(series.points), degree, series.points, series.places[is_seen])
     bends = basis.detrended(y)
 
     def result(curve: np.ndarray, sd: np.ndarray, knots: np.ndarray, *rest: Any) -> TrendFit:
@@ -262,7 +261,7 @@ def fit_trend(
             _require_variance(chains[0].prior)
         converged = False
         while not converged and (kept := chains[0].count) < max_sweeps:
-            chains[0].compare_notes(chains[1])
+            chains[0].share_parameters(chains[1])
             for chain in chains:
                 chain.sample(min(_BATCH, max_sweeps - kept))
             fitted, sd, agree = _pooled(chains, basis.at_points(bends))

@@ -136,14 +136,9 @@ def joined(
     v0, v1, v2, ma, mb, mc, m0, m1, m2 = message
     g0, g1, g2 = _loadings(message, kick)
     w0, v0, keep, take = _rotation(w0, v0, 1.0)
-    x1, x2, m0, a, b, r0 = (
-        ma - a,
-        mb - b,
-        m0 - r0,
-        keep * a + take * ma,
-        keep * b + take * mb,
-        keep * r0 + take * m0,
-    )
+    x1, a = ma - a, keep * a + take * ma
+    x2, b = mb - b, keep * b + take * mb
+    m0, r0 = m0 - r0, keep * r0 + take * m0
     h0 = take * g0
     w1, v1, keep, take = _rotation(w1, v1, 1.0)
     y2, m1, c, r1, h1 = mc - c, m1 - r1, keep * c + take * mc, keep * r1 + take * m1, take * g1

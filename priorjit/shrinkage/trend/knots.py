@@ -44,10 +44,8 @@ def _move_knots(
     odds = report[SPARE]
     for t in range(len(y)):
         report[ENTROPY, t] = 0.0
-    known, knot = (
-        _filtered(kalman.no_points(steps), y, steps, sites, np.intp(0), low),
-        _next_knot(sites, low, least),
-    )
+    known = _filtered(kalman.no_points(steps), y, steps, sites, np.intp(0), low)
+    knot = _next_knot(sites, low, least)
     while knot < len(y):
         high = _next_knot(sites, knot + 1, least)
         centre, variance = sites[knot, 0], sites[knot, 1]
