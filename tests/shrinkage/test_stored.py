@@ -9,16 +9,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from scipy import stats
 from sklearn.base import clone
 
 from priorjit.shrinkage import fit_regression
 from priorjit.shrinkage.storage import FORMAT
 
+FOLDER = Path(__file__).parents[1] / "stored"
 X = np.random.default_rng(0).normal(size=(40, 6))
 
 
 def stored(version):
-    return pickle.loads((Path(__file__).parents[1] / f"stored/fits-format-{version}.pickle").read_bytes())
+    return pickle.loads((FOLDER / f"fits-format-{version}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("version", [*range(1, FORMAT + 1), "3-hypers"])
@@ -43,3 +45,12 @@ def test_newer_members_on_the_first_format():
     assert clone(model).get_params()["unshrunk"] is None and model.pip_[0] > 0.99
     for fit in (means, regression, trend):
         pyplot.close(fit.plot())
+
+
+def test_a_fit_of_a_users_own_prior():
+    x, fit = pickle.loads((FOLDER / "fit-own-prior.pickle").read_bytes())
+    null, wide = fit.prior.parameters["null"], fit.prior.parameters["wide"]
+    spike, slab = null * stats.norm.pdf(x), (1 - null) * stats.norm.pdf(x, 0, np.sqrt(1 + wide))
+    assert fit.loglik == pytest.approx(np.log(spike + slab).sum())
+    assert fit.lfdr == pytest.approx(spike / (spike + slab))
+    assert fit.mean == pytest.approx(slab / (spike + slab) * x * wide / (1 + wide))
