@@ -85,9 +85,9 @@ def _operator(name: str, arity: int, value: Value, **parts: Any) -> None:
     _define(name, arity, value, spellings=(), **parts)
 
 
-def _condition(name: str, arity: int, value: Value, form: str, conditions: int = 0) -> None:
-    rules = {"interval": lambda *operands: (0.0, 1.0), "branch": _never, "conditions": conditions}
-    _operator(name, arity, value, form=lambda m, *v: getattr(m, form)(*v), kind="logical", **rules)
+def _condition(name: str, arity: int, value: Value, **parts: Any) -> None:
+    parts.setdefault("form", lambda m, *operands: getattr(m, name.capitalize())(*operands))
+    _operator(name, arity, value, kind="logical", interval=lambda *_: (0.0, 1.0), branch=_never, **parts)
 
 
 def _sum_survives(a: Interval, b: Interval) -> bool:
@@ -269,10 +269,11 @@ _operator(
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 for _name in COMPARISONS:
-    _condition(_name, 2, getattr(operator, _name), _name.capitalize())
-_condition("and", 2, np.logical_and, "And", conditions=2)
-_condition("or", 2, np.logical_or, "Or", conditions=2)
-_condition("not", 1, np.logical_not, "Not", conditions=1)
+    _condition(_name, 2, getattr(operator, _name))
+_condition("and", 2, np.logical_and, conditions=2)
+_condition("or", 2, np.logical_or, conditions=2)
+# SymPy's own Not would turn `not a < b` into `a >= b`, which differs where either is NaN.
+_condition("not", 1, np.logical_not, conditions=1, form=lambda m, holds: m.Eq(m.where(holds, 1, 0), 0))
 
 # A stick broken at the given odds, as a Dirichlet breaks it: the piece, and what is left.
 _STICK: dict[str, Any] = {"interval": lambda stick, odds: (0.0, stick[1]), "nonzero_with": ()}

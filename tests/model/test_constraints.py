@@ -70,3 +70,10 @@ def test_a_constraint_may_rule_out_invalid_arguments():
 def test_a_constraint_that_nothing_meets():
     with pytest.raises(pj.PriorError, match="allow none"):
         pj.compile(TRIANGLE.format(-1)).sample(1)
+
+
+def test_a_comparison_with_an_undefined_value_is_false():
+    prior = pj.compile("b = U(-1, 1)\na = U(0, 1, size=9)\nc = not b < sqrt(b)\nrequire a < 1 + sqrt(b)")
+    x = prior.without_constraints().transform([[0.25] * 10, [0.75] * 10])
+    assert x[:, -1].tolist() == [1, 0] and prior.allowed(x).tolist() == [False, True]
+    assert prior.log_mass == pytest.approx(np.log(0.5), abs=2e-3)
