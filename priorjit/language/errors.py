@@ -13,7 +13,10 @@ MOST_NESTING = 100
 MOST_COLUMNS = 4_000_000
 MOST_UNROLLED = 100_000  # turns of a recurrence, entries of a Dirichlet
 MOST_OPERATIONS = 1_000_000
+MOST_DIMENSIONS = 8
+MOST_TABLE_ROWS = 2_000_000
 TOO_DEEP = f"this is nested more than {MOST_NESTING} deep, which is the limit."
+TOO_MANY_DIMENSIONS = f"an array is limited to {MOST_DIMENSIONS} dimensions."
 _NEAR = 0.75  # the share of letters that match
 _SHOWN = 60  # characters on each side of the caret
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -73,18 +74,19 @@ def _is_draw(tree: Tree) -> bool:
     return tree.kind == "call" and tree.value[0].isupper()
 
 
-def _uses(tree: Tree, name: str) -> int:
-    """How often the value of this name is taken. A loop counts as twice."""
-    if tree.kind == "name":
-        return int(tree.value == name)
-    count = sum(_uses(part, name) for part in _values_in(tree))
-    return count * 2 if tree.kind == "comprehension" else count
+def _uses(tree: Tree) -> Counter[str]:
+    """How often the value of each name is taken. A loop counts as twice."""
+    uses = Counter([tree.value] if tree.kind == "name" else [])
+    for part in _values_in(tree):
+        uses.update(_uses(part))
+    return uses + uses if tree.kind == "comprehension" else uses
 
 
 class _Inliner:
     def __init__(self, functions: Mapping[str, Tree]) -> None:
         self._functions, self._serials, self._spent = functions, itertools.count(1), 0
         self._mentioned = set(names_in(list(functions.values()), "name"))
+        self._uses = {name: _uses(function.children[-1]) for name, function in functions.items()}
         self.called: set[str] = set()
 
     def _bound(self, tree: Tree, scope: _Scope) -> tuple[Tree, _Scope]:
@@ -151,12 +153,13 @@ class _Inliner:
         self.called.add(name)
         parameters, body = _parameters(function), function.children[-1]
         given, inner = _arguments(call, parameters), _Scope({}, (*scope.callers, name), scope.level)
+        self._spend(call, scope, 1 + len(parameters))  # even if it writes nothing, as f(x) = x does
         values = {}
         for parameter, default in parameters.items():
             argument = given.get(parameter) or default
             assert argument is not None
             values[parameter] = value = self.written(argument, scope if parameter in given else inner)
-            uses = _uses(body, parameter)
+            uses = self._uses[name][parameter]
             if value.draws and uses > 1:
                 problem = f"{name} uses `{parameter}` more than once, so it cannot be given a new draw."
                 raise PriorError(problem, argument.span, "give the draw a name, and pass that.")

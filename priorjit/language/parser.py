@@ -86,6 +86,8 @@ def _way_out(span: Span, found: str) -> str | None:
     before, after = span.text[: span.column - 1].rstrip(), span.text[span.column - 1 :]
     if before[-1:].isalpha() and (dotted := re.match(r"(?:\.[A-Za-z]\w*)*\.([A-Za-z]\w*)", after)):
         return f"a name has no dot, and a function needs no prefix: write `{dotted[1][:40]}`."
+    if found == "," and before.lstrip().startswith("factor "):
+        return "put several values in a list, as in factor ([a, b]) ~ N(0, 1)."
     if before.endswith("lambda"):
         return "write a function as v -> formula."
     return WAYS_OUT.get(found)

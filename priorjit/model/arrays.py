@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from priorjit.functions.catalogue import is_logical, value_of
-from priorjit.language.errors import MOST_UNROLLED, PriorError
+from priorjit.language.errors import MOST_DIMENSIONS, MOST_UNROLLED, TOO_MANY_DIMENSIONS, PriorError
 from priorjit.model import plates
 from priorjit.model.graph import (
     ELEMENTS_PER_OPERATION,
@@ -38,8 +39,9 @@ from priorjit.model.views import (
     unrolled,
 )
 
-_MOST_DIMENSIONS = 8
 _FOLDED_PER_OPERATION = 100  # elements of an array of constants
+_PRODUCTS_PER_OPERATION = 1000  # multiplications in a product by `@`
+_MOST_BY_ROWS = 64
 T = TypeVar("T")
 
 
@@ -55,8 +57,8 @@ def as_array(items: Sequence[Result]) -> np.ndarray:
     shapes = {shape_of(item) for item in items}
     if len(shapes) > 1:
         raise PriorError("the rows of this list differ in length.")
-    if any(len(shape) >= _MOST_DIMENSIONS for shape in shapes):
-        raise PriorError(f"an array is limited to {_MOST_DIMENSIONS} dimensions.")
+    if any(len(shape) >= MOST_DIMENSIONS for shape in shapes):
+        raise PriorError(TOO_MANY_DIMENSIONS)
     rows = [unrolled(item) for item in items]
     varies = any(isinstance(row, Node) or holds_objects(row) for row in rows)
     return np.array(rows, object if varies else float)
@@ -81,6 +83,15 @@ def rearranged(array: Array, change: Callable[[np.ndarray], np.ndarray]) -> Resu
     if isinstance(result, np.ndarray) and not result.ndim:
         return result.item()
     return float(result) if isinstance(result, np.generic) else result
+
+
+def transposed(matrix: Array) -> Array:
+    return as_listed(rearranged(matrix, np.transpose))
+
+
+def rows_of(array: Array) -> list[Any]:
+    """Its entries along the first axis."""
+    return [rearranged(array, operator.itemgetter(k)) for k in range(len(array))]
 
 
 def _refuse_undefined(result: float | np.ndarray, operands: Sequence[Result]) -> None:
@@ -206,15 +217,25 @@ class Arrays:
     def plate(self, array: Array) -> Node:
         return array.plate() if isinstance(array, View) else self.graph.fixed_plate(np.ravel(array))
 
-    def _times_vector(self, matrix: Array, vector: Array) -> Result:
-        rows, columns = matrix.shape
-        if self.can_be_whole(rows * columns, [matrix, vector]):
-            return View.of(self.graph, plates.product(self.plate(matrix), self.plate(vector)), [rows])
-        terms = [
-            self.apply("mul", rearranged(matrix, lambda m, k=k: m[:, k]), item)  # type: ignore[misc]
-            for k, item in enumerate(items_of(vector))
-        ]
-        return self.folded("add", terms)
+    def _times_vectors(self, matrix: Array, vectors: Sequence[Array]) -> list[Result]:
+        self.graph.spend(matrix.size * len(vectors) / _PRODUCTS_PER_OPERATION)
+        plate = functools.cache(lambda: self.plate(matrix))
+
+        def times(vector: Array) -> Result:
+            if is_fixed_array(matrix) and is_fixed_array(vector):
+                return self.matmul(matrix, vector)
+            if self.can_be_whole(matrix.size, [matrix, vector]):
+                return View.of(self.graph, plates.product(plate(), self.plate(vector)), [len(matrix)])
+            pairs = zip(rows_of(transposed(matrix)), items_of(vector), strict=True)
+            return self.folded("add", [self.apply("mul", column, item) for column, item in pairs])
+
+        return [times(vector) for vector in vectors]
+
+    def _times_matrix(self, left: Array, right: Array) -> Array:
+        """By rows, or by columns if there are many more rows: each is an operation of its own."""
+        if len(left) > max(right.shape[1], _MOST_BY_ROWS):
+            return transposed(self._times_matrix(transposed(right), transposed(left)))
+        return self.stacked(self._times_vectors(transposed(right), rows_of(left)))
 
     def matmul(self, left: Result, right: Result) -> Result:
         """As NumPy's `@` on vectors and matrices."""
@@ -230,11 +251,10 @@ class Arrays:
         if left.ndim == right.ndim == 1:
             return self.reduced("add", as_listed(self.apply("mul", left, right)))
         if right.ndim == 1:
-            return self._times_vector(left, right)
+            return self._times_vectors(left, [right])[0]
         if left.ndim == 1:
-            return self._times_vector(as_listed(rearranged(right, np.transpose)), left)
-        rows = [rearranged(left, lambda m, k=k: m[k]) for k in range(len(left))]  # type: ignore[misc]
-        return self.stacked([self.matmul(row, right) for row in rows])
+            return self._times_vectors(transposed(right), [left])[0]
+        return self._times_matrix(left, right)
 
     def stacked(self, items: Sequence[Result]) -> Array:
         """A list of the items. Plates among them stay whole."""
@@ -243,8 +263,8 @@ class Arrays:
             self.graph.spend(sum(math.prod(shape_of(item)) for item in items if shape_of(item)) / 10)
             return as_array(items)
         self.graph.spend(sum(view.size for view in views) / ELEMENTS_PER_OPERATION)
-        if views[0].ndim >= _MOST_DIMENSIONS:
-            raise PriorError(f"an array is limited to {_MOST_DIMENSIONS} dimensions.")
+        if views[0].ndim >= MOST_DIMENSIONS:
+            raise PriorError(TOO_MANY_DIMENSIONS)
         return concatenated(self.graph, [view.at(view.codes[None]) for view in views])
 
     def of_turns(self, value: Result, count: int) -> Array:

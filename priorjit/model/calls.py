@@ -50,6 +50,7 @@ class Context:
     functions: Mapping[str, Any]  # the caller's own
     numerics: Numerics
     points: list[tuple[Node, Span]] = field(default_factory=list)  # the dependent point masses of mixtures
+    knots: dict[Value, list[Value]] = field(default_factory=dict)  # dependent, by the value of their interp
     laws: dict[Any, Law] = field(default_factory=dict)
     joint: set[Node] = field(default_factory=set)  # the elements of multivariate draws
     mentioned: set[Node] = field(default_factory=set)  # those of them that are another draw's argument

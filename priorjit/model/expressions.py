@@ -10,14 +10,14 @@ import numpy as np
 
 from priorjit.functions.catalogue import SPELLINGS, is_logical
 from priorjit.functions.intervals import ANYTHING
-from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
+from priorjit.language.errors import PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.arrays import as_array, common_shape, require_few
 from priorjit.model.calls import REQUIRED, Call, Context, bind
 from priorjit.model.distributions import CALLABLE, PANELS, Lambda
 from priorjit.model.external import as_pair, operation_of
 from priorjit.model.graph import ELEMENTS_PER_OPERATION, Node, Stage, Value
-from priorjit.model.indexing import Index, indexed, whole_number
+from priorjit.model.indexing import Index, checked_shape, indexed, whole_number
 from priorjit.model.interpolation import Interpolator
 from priorjit.model.law_functions import LAW_FUNCTIONS, evaluated
 from priorjit.model.laws import Check, Law
@@ -27,12 +27,17 @@ from priorjit.model.multivariate import corr_matrix, is_matrix_beside, known_fac
 from priorjit.model.sampled import TAKE_TEXT
 from priorjit.model.tabulated import Given
 from priorjit.model.vector_functions import VECTOR_FUNCTIONS
-from priorjit.model.views import WHOLE_FROM, Mask, Result, View, is_fixed_array, items_of, shape_of
+from priorjit.model.views import WHOLE_FROM, Mask, Result, View, is_fixed_array, shape_of
 
 _FUNCTIONS = {*SPELLINGS, *VECTOR_FUNCTIONS, *LAW_FUNCTIONS, "interp", "corr_matrix"}
 PYTHON_NAMES = sorted({*CALLABLE, *_FUNCTIONS} - {PANELS, "len", "pow"})
 _INTERP = dict.fromkeys(["x", "xp", "fp"], REQUIRED)
 _NO_NUMBERS = {"string": "text", "function": "a function", "keyword": "a keyword", "slice": "a slice"}
+_TO_LIMIT = "to limit a draw of several dimensions, name it and write a `require` or a `factor` on that."
+_TO_EVALUATE = (
+    "write out its log density: for a normal, -0.5 * (x - mean) @ P @ (x - mean), "
+    "where P is the inverse of the covariance."
+)
 T = TypeVar("T")
 # A name's value, with as many of the indices applied as it defines, and the rest of them.
 LookUp = Callable[[Tree, Sequence[Index]], tuple[Result, Sequence[Index]]]
@@ -73,7 +78,7 @@ class Evaluator:
     def __init__(self, context: Context, look_up: LookUp) -> None:
         self.context, self.arrays, self._look_up = context, context.arrays, look_up
         self.graph = self.arrays.graph
-        self._interpolator = Interpolator(self.arrays)
+        self._interpolator = Interpolator(self.arrays, context.knots)
         self._of_names: dict[tuple[str, int], tuple[Result, Result]] = {}  # with the operand, to hold its id
 
     def value(self, tree: Tree, scope: Scope) -> Result:
@@ -183,7 +188,7 @@ class Evaluator:
 
         def one(at: Value, *values: Value) -> Value:
             call.values, call.checks = given | dict(zip(lists, values, strict=True)), list(checks)
-            return evaluated(name, call, self._built_law(written["dist"], call), at)
+            return evaluated(name, call, self._built_law(written["dist"], call, _TO_EVALUATE), at)
 
         return self._for_each(one, [x, *lists.values()], common_shape([x, *lists.values()]))
 
@@ -279,11 +284,8 @@ class Evaluator:
         hint = "write, say, N(0, 1)."
         raise PriorError("a call of a distribution is needed here, not an expression.", tree.span, hint)
 
-    def _built_law(self, tree: Tree, call: Call) -> Law:
+    def _built_law(self, tree: Tree, call: Call, hint: str = _TO_LIMIT) -> Law:
         if not isinstance(law := CALLABLE[tree.value].build(call), Law):
-            hint = (
-                "to limit a draw of several dimensions, name it and write a `require` or a `factor` on that."
-            )
             raise PriorError(
                 f"a distribution of one dimension is needed here, not {call.title}.", tree.span, hint
             )
@@ -343,10 +345,10 @@ class Evaluator:
 
     def _size(self, tree: Tree, scope: Scope) -> tuple[int, ...]:
         value = self.value(tree, scope)
-        shape = tuple(whole_number(length, "`size`") for length in items_of(value))
-        if len(shape_of(value)) > 1 or min(shape, default=-1) < 0 or math.prod(shape) > MOST_COLUMNS:
-            raise PriorError(f"`size` must be from 0 to its limit of {MOST_COLUMNS:,} draws.", tree.span)
-        return shape
+        try:
+            return checked_shape(value, "`size`")
+        except PriorError as error:
+            raise PriorError(error.message, tree.span, error.hint) from None
 
     def _drawn(self, tree: Tree, scope: Scope) -> Result:
         sizes = [part for part in tree.children if (part.kind, part.value) == ("keyword", "size")][:1]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from priorjit.language.errors import PriorError
-from priorjit.model.arrays import Arrays, as_listed, as_view, is_fixed, rearranged
+from priorjit.language.errors import MOST_COLUMNS, MOST_DIMENSIONS, TOO_MANY_DIMENSIONS, PriorError
+from priorjit.model.arrays import Arrays, as_listed, as_view, is_fixed, rearranged, rows_of
 from priorjit.model.graph import Node, witness_of
 from priorjit.model.laws import MOST_PARTS
 from priorjit.model.plates import taken_from
-from priorjit.model.views import Array, Mask, Result, View, holds_objects, is_fixed_array
+from priorjit.model.views import Array, Mask, Result, View, holds_objects, is_fixed_array, items_of, shape_of
 
 Index: TypeAlias = "Result | slice"
 
@@ -21,6 +22,18 @@ def whole_number(value: object, what: str) -> int:
     if not isinstance(value, float) or value % 1 != 0:
         raise PriorError(f"{what} must be a constant whole number.")
     return int(value)
+
+
+def checked_shape(size: Result, what: str) -> tuple[int, ...]:
+    """From one length or a list of them."""
+    if len(shape_of(size)) > 1 or 0 in shape_of(size):
+        raise PriorError(f"{what} must be a length, or a list of lengths.")
+    if math.prod(shape_of(size)) > MOST_DIMENSIONS:
+        raise PriorError(TOO_MANY_DIMENSIONS, hint=f"{what} is a length, or a list of lengths.")
+    shape = tuple(whole_number(length, what) for length in items_of(size))
+    if min(shape) < 0 or math.prod(filter(None, shape)) > MOST_COLUMNS:
+        raise PriorError(f"{what} must be from 0 to its limit of {MOST_COLUMNS:,} numbers in all.")
+    return shape
 
 
 def whole_numbers(value: Index, what: str) -> np.ndarray:
@@ -52,7 +65,7 @@ def _chosen(arrays: Arrays, options: Array, index: Node) -> Result:
     if not (draw and draw.law.whole and 0 <= index.range[0] <= index.range[1] < len(options) <= MOST_PARTS):
         hint = f"a discrete parameter can index a list of up to {MOST_PARTS} that covers its values."
         raise PriorError("an index must be a constant whole number.", hint=hint)
-    entries = [rearranged(options, lambda a, k=k: a[k]) for k in range(len(options))]  # type: ignore[misc]
+    entries = rows_of(options)
     value = entries[0]
     for position, entry in enumerate(entries[1:], 1):
         value = arrays.apply("where", index >= position, entry, value)
@@ -86,7 +99,10 @@ def indexed(arrays: Arrays, value: Result, indices: Sequence[Index]) -> Result:
     except ValueError:
         shapes = " and ".join(str(part.shape) for part in lists)
         raise PriorError(f"these lists of indices do not match in size: {shapes}.") from None
-    arrays.graph.spend(np.prod(picked) * (value.size // len(value) if lists and len(value) else 0) / 100)
+    if lists:
+        others = [0 if isinstance(part, np.ndarray) else part for part in key]
+        each = np.broadcast_to(0, value.shape)[tuple(others)].size if value.size else 0
+        arrays.graph.spend(math.prod(picked) * each / 100)
 
     leading = [slice(None)] * len(nodes)
     result = rearranged(_moved_first(value, by_turn + drawn), lambda a: a[(*leading, *key)])

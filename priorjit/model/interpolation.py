@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions.function import Branch, Function, Interval, Particular
-from priorjit.language.errors import PriorError
+from priorjit.language.errors import MOST_TABLE_ROWS, PriorError
 from priorjit.model.arrays import Arrays, as_listed, rearranged
 from priorjit.model.graph import Value
 from priorjit.model.table import Table
@@ -90,6 +90,8 @@ def _require_finite(name: str, table: Result) -> None:
 def _checked_axis(name: str, knots: Result) -> Array:
     if len(shape := shape_of(knots)) != 1 or shape[0] < 2:
         raise PriorError(f"in interp, {name} must be a list of at least 2 numbers, but its shape is {shape}.")
+    if shape[0] > MOST_TABLE_ROWS:
+        raise PriorError(f"in interp, {name} is limited to {MOST_TABLE_ROWS:,} numbers.")
     _require_finite(name, knots)
     if isinstance(knots, np.ndarray) and is_fixed_array(knots):
         for k in np.flatnonzero(np.diff(knots) <= 0)[:1]:
@@ -101,8 +103,9 @@ def _checked_axis(name: str, knots: Result) -> Array:
 class Interpolator:
     """It checks and lays out each table once, however many turns of a loop read it."""
 
-    def __init__(self, arrays: Arrays) -> None:
-        self._arrays, self._apply = arrays, arrays.apply
+    def __init__(self, arrays: Arrays, knots: dict[Value, list[Value]]) -> None:
+        """`knots` gathers those that depend on parameters, by the values that are read from them."""
+        self._arrays, self._apply, self._knots = arrays, arrays.apply, knots
         self._made: dict[tuple[object, ...], tuple[Any, ...]] = {}
 
     def _once(self, make: Any, *tables: Result) -> Any:
@@ -164,7 +167,9 @@ class Interpolator:
         is_sorted = self._arrays.folded("and", [apply("lt", *pair) for pair in itertools.pairwise(xs)])
         if is_sorted == 0:
             raise PriorError("in interp, the knots must increase.")
-        return apply("where", is_sorted, apply("where", apply("gt", x, xs[-1]), ys[-1], result), math.nan)
+        result = apply("where", is_sorted, apply("where", apply("gt", x, xs[-1]), ys[-1], result), math.nan)
+        self._knots |= dict.fromkeys(result.sources if isinstance(result, View) else items_of(result), xs)
+        return result
 
     def _in_one_dimension(self, x: Result, knots: Array, values: Array) -> Result:
         if is_fixed_array(knots) and is_fixed_array(values):

@@ -18,7 +18,12 @@ from priorjit.model.definitions import Run
 from priorjit.model.evenness import require_even
 from priorjit.model.graph import Node, Stage, Uneven, Value, ancestors, witness_of
 from priorjit.model.hypers import Hyper
-from priorjit.model.mistakes import refuse_draws_in_point_masses, refuse_several_circles
+from priorjit.model.missing import refuse_missing_data
+from priorjit.model.mistakes import (
+    refuse_draws_in_point_masses,
+    refuse_several_circles,
+    refuse_unordered_knots,
+)
 from priorjit.model.named import Named
 from priorjit.model.ownership import Owner, find_owners
 from priorjit.model.statements import Statements
@@ -208,6 +213,9 @@ def build(
     _check_columns(columns, free, named.are_plain)
     if context.strict:
         refuse_draws_in_point_masses(context.points, list(own))
+        refuse_unordered_knots(context.knots, [*requirements, *factors], written)
+        results = [*(column.node for column in columns), *requirements, *factors]
+        refuse_missing_data(results, statements.given.used, written)
         laws = {owner.column: owner.law for owner in owners}
         for column in columns:
             if "periodic" in column.notes:

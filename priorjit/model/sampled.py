@@ -14,7 +14,7 @@ from priorjit.families.family import BOUND
 from priorjit.language.errors import PriorError
 from priorjit.model import joint, laws, multivariate
 from priorjit.model.calls import Call
-from priorjit.model.graph import Node, Value
+from priorjit.model.graph import ELEMENTS_PER_OPERATION, Node, Value
 from priorjit.tables import layout
 
 OPTIONS = ("weights", "column", "bins", "low", "high")  # of Empirical, after its samples
@@ -62,6 +62,7 @@ def column_choice(call: Call, name: str) -> Any:
 def linear(call: Call, x: np.ndarray, density: np.ndarray) -> laws.Law:
     key = _digest(x, density)
     if key not in call.context.laws:
+        call.graph.spend(len(x) / ELEMENTS_PER_OPERATION)
         masses = (density[1:] / 2 + density[:-1] / 2) / density.max() * np.diff(x)
         if not 0 < masses.sum() < np.inf:
             raise PriorError(f"in {call.title}: the density must have a positive, finite area.", call.span)
@@ -194,7 +195,7 @@ def _one_column(
 ) -> laws.Law:
     bins = call.values["bins"]
     if bins is not None:
-        bins = call.array("bins", None, None) if np.ndim(bins) else call.count("bins", 1, 1_000_000)
+        bins = call.array("bins", None, None) if np.ndim(bins) else call.count("bins", 1, smoothing.MAX_BINS)
     if is_periodic and bins is None:
         x, density = stored(call, "circle", smoothing.periodic_density, samples, weights, low, high)
     else:

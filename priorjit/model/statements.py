@@ -19,6 +19,7 @@ from priorjit.model.arrays import (
     is_fixed,
     rearranged,
     require_few,
+    rows_of,
 )
 from priorjit.model.calls import Context
 from priorjit.model.definitions import Definer, Definitions, Run, targets_of
@@ -45,6 +46,12 @@ _BUILT_IN = {"pi": math.pi, "inf": math.inf}
 Task = int | tuple[Run, int | None]
 
 
+def _is_meant_as_factor(statement: Tree, target: Tree) -> bool:
+    """As in `factor [a, b] ~ N(0, 1)`: with a space before the bracket, and no loop."""
+    is_spaced = target.span.text[target.span.column - 1 :].startswith("factor [")
+    return is_spaced and len(statement.children) == 2 and any(i.kind != "number" for i in target.children)
+
+
 class Statements:
     def __init__(
         self,
@@ -67,6 +74,9 @@ class Statements:
             for position, target in enumerate(targets_of(statement)):
                 if target.value in _BUILT_IN and target.span.line:
                     raise PriorError(f"`{target.value}` is built in, and cannot be defined.", target.span)
+                if target.value == "factor" and _is_meant_as_factor(statement, target):
+                    hint = "for a factor on a list, put it in brackets: factor ([a, b]) ~ N(0, 1)."
+                    raise PriorError("this would define a plate that is called `factor`.", target.span, hint)
                 if target.value in data:
                     raise PriorError(
                         f"`{target.value}` is defined twice: here, and in the data.", target.span
@@ -175,7 +185,7 @@ class Statements:
                 raise PriorError(
                     f"there are {len(targets)} names here, but {count} value(s).", statement.span
                 )
-            values = [rearranged(as_listed(values[0]), lambda a, k=k: a[k]) for k in range(count)]  # type: ignore[misc]
+            values = rows_of(as_listed(values[0]))
         return [self._as_columns(value) for value in values] if statement.kind == "definition" else values
 
     def _as_column(self, value: Value) -> Value:

@@ -10,6 +10,7 @@ import numpy as np
 
 from priorjit.data import files
 from priorjit.families.family import BOUND, NON_NEGATIVE, ORDERED, REAL
+from priorjit.language.errors import MOST_TABLE_ROWS
 from priorjit.model import laws
 from priorjit.model.calls import Call
 from priorjit.model.sampled import column_choice, linear, stored
@@ -50,8 +51,14 @@ def _of_function(call: Call, given: Given) -> laws.Law:
     return _of_panels(call, knots, coefficients, bounds.values(), False)
 
 
+def _first_column(call: Call, name: str) -> np.ndarray:
+    if len(column := call.array(name, None, None)) > MOST_TABLE_ROWS:
+        raise call.error(name, f"is limited to {MOST_TABLE_ROWS:,} numbers.", "take every tenth row, say.")
+    return column
+
+
 def from_quantiles(call: Call) -> laws.Law:
-    levels = call.array("levels", None, None)
+    levels = _first_column(call, "levels")
     values = call.array("values", REAL, len(levels))
     if not (levels[0] == 0 and levels[-1] == 1 and (np.diff(levels) > 0).all()):
         raise call.error("levels", "must increase from 0 to 1.", "give the least and greatest values too.")
@@ -80,7 +87,7 @@ def tabulated(call: Call) -> laws.Law:
         )
         call.values["x"], call.values["density"] = read
         call.trees["density"] = call.trees["x"]
-    x = call.array("x", None, None)
+    x = _first_column(call, "x")
     density = call.array("density", None, len(x))
     call.array("x", REAL, None), call.array("density", NON_NEGATIVE, None)
     if (np.diff(x) <= 0).all():

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.language.errors import MOST_COLUMNS, PriorError
+from priorjit.language.errors import PriorError
 from priorjit.model import plates
 from priorjit.model.arrays import Arrays, as_array, as_listed, rearranged
 from priorjit.model.cholesky import factor_of_nodes, factor_of_numbers
 from priorjit.model.graph import ELEMENTS_PER_OPERATION
-from priorjit.model.indexing import whole_number
+from priorjit.model.indexing import checked_shape, whole_number
 from priorjit.model.views import Array, Result, View, is_fixed_array, shape_of, unrolled
 from priorjit.simd.bindings import special
 
@@ -54,19 +54,20 @@ def _reduction(name: str, operation: str, word: str) -> VectorFunction:
     return VectorFunction("*values", value, getattr(np, name), summary)
 
 
-def _count(arrays: Arrays, name: str, value: Result, dimensions: int = 1) -> int:
-    count = whole_number(value, f"the size in {name}")
-    if count < 0 or count**dimensions > MOST_COLUMNS:
-        raise PriorError(f"{name} makes from 0 to its limit of {MOST_COLUMNS:,} numbers.")
-    arrays.graph.spend(count**dimensions / ELEMENTS_PER_OPERATION)
-    return count
+def _shape(arrays: Arrays, name: str, size: Result) -> tuple[int, ...]:
+    shape = checked_shape(size, f"the size in {name}")
+    arrays.graph.spend(math.prod(shape) / ELEMENTS_PER_OPERATION)
+    return shape
+
+
+def _count(arrays: Arrays, name: str, size: Result, dimensions: int = 1) -> int:
+    """The length of each side."""
+    return _shape(arrays, name, np.full(dimensions, float(whole_number(size, f"the size in {name}"))))[0]
 
 
 def _filled(name: str, number: float) -> VectorFunction:
     def value(arrays: Arrays, size: Result) -> Result:
-        shape = [_count(arrays, name, length) for length in np.array(unrolled(size), object).ravel().tolist()]
-        _count(arrays, name, float(math.prod(shape)))
-        return np.full(shape, number)
+        return np.full(_shape(arrays, name, size), number)
 
     return VectorFunction("shape", value, getattr(np, name), f"An array of {name}.")
 

@@ -12,6 +12,13 @@ MISTAKES = {
     "n = 3\nr = N(n * [0.3], 1)": "does not repeat",
     "m = Mixture([5 + N(0, 1), N(0, 1)])": "new draw",
     "s = U(1, 2)\nm = Truncated(Mixture([0, -s * HalfNormal(1)]), low=-3)": "new draw",
+    "x = U(0, 1)\ny = pdf(Mixture([5 + N(0, 1), N(0, 1)]), x)": "new draw",
+    "k = U(0, 1, size=3)\ny = interp(0.5, k, [1, 2, 3])": "drawn in no order",
+    "k = U(0, 1, size=20)\ny = U(0, 1)\nrequire y < interp(y, k, ones(20))": "drawn in no order",
+    "a = U(0, 1)\nb = U(0, 1)\ny = interp(U(0, 1, size=9), [0, a, b, 1], [1, 2, 3, 4])": "drawn in no order",
+    "a = N(0, 1, size=2)\nfactor a ~ MultivariateNormal([0, 0], eye(2))": "write out its log density",
+    "a = N(0, 1)\nb = N(0, 1)\nfactor [a, b] ~ N(0, 1)": "put it in brackets",
+    "a = N(0, 1)\nb = N(0, 1)\nfactor a, b ~ N(0, 1)": "several values in a list",
     "a = Mixture([VonMises(0, 2), VonMises(3, 2)]) {periodic}": "low=0",
     "a = Mixture([U(0, 360), U(-180, 180)]) {periodic}": "one whole circle",
     "a = Mixture([U(0, 2*pi), U(-pi, pi)]) {periodic}": "one whole circle",
@@ -38,6 +45,9 @@ def test_a_shifted_draw_among_a_mixtures_parts_in_python():
     [
         "r = N([0.3] * 2.5 + [1, 2] * 3, 1)",
         "n = N(0, 1)^2\nm = Mixture([5 + n, N(0, 1)])",
+        "k = Ordered(U(0, 1), 3)\ny = interp(0.5, k, [1, 2, 3])",
+        "k = N(linspace(0, 1, 20), 1e-3)\ny = interp(0.5, k, ones(20))",
+        "k = U(0, 1, size=20)\nrequire diff(k) > 0\ny = interp(0.5, k, ones(20))",
         "a = Mixture([VonMises(0, 2), U(0, 1), 0.5]) {periodic}",
         "m = U(0, 6)\na = Mixture([VonMises(m, 2), VonMises(m, 20)]) {periodic}",
         "m = U(0, 1)\na = Mixture([VonMises(m, 2), U(m - pi, m + pi)]) {periodic}",
@@ -47,6 +57,32 @@ def test_a_shifted_draw_among_a_mixtures_parts_in_python():
 )
 def test_their_neighbours_are_accepted(text):
     assert pj.compile(text).ndim > 0
+
+
+@pytest.mark.parametrize("count", [3, 30])
+def test_missing_data(count):
+    def compiled(statement):
+        y = np.where(np.arange(count) == 1, np.nan, np.arange(count))
+        return pj.compile(f"a = N(0, 1, size={count})\n{statement}", data={"y": y})
+
+    for statement in [
+        "factor y ~ N(a, 1)",
+        "factor y[i] ~ N(a[i], 1) for i in range(len(y))",
+        "factor -sum((y - a)^2)",
+        "require a < y and a[0] < 9",
+        "b = cumsum(a * y)[2]",
+        "b = a @ y",
+    ]:
+        with pytest.raises(pj.PriorError, match="(?s)`y` has NaN at entry 1.*line 2"):
+            compiled(statement)
+    for statement in [
+        "factor where(y == y, logpdf(N(a, 1), y), 0)",
+        "factor y[y == y] ~ N(a[y == y], 1)",
+        "require y != y or a < y",
+        "b = (a * y)[2:]",
+        "b = cumsum(a * y)[0]",
+    ]:
+        assert compiled(statement).ndim == count
 
 
 def test_a_dependent_covariance_that_is_singular():

@@ -67,6 +67,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         result = matmul(*inputs)
     elif method == "__call__":
         result = UFUNCS[name](*inputs)
+    elif method == "outer":
+        first, second = map(_array, inputs)
+        column = np.reshape(first, np.shape(first) + (1,) * np.ndim(second)) if np.ndim(first) else first
+        result = UFUNCS[name](column, second)
     else:
         identity: dict[str, Any] = {"identity": ufunc.identity}  # even None lets it reduce several axes
         on_objects = np.frompyfunc(UFUNCS[name], ufunc.nin, 1, **identity)

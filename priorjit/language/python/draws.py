@@ -13,10 +13,11 @@ import numpy as np
 from priorjit.data.files import Choice, sample_width
 from priorjit.data.formats import named_columns
 from priorjit.data.tables import ArrayTable
-from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, PriorError
+from priorjit.language.errors import MOST_COLUMNS, MOST_NESTING, MOST_UNROLLED, TOO_DEEP, PriorError
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar, shape_of
-from priorjit.language.python.values import ExpressionArray, as_numbers, whole, wrapped
+from priorjit.language.python.values import ExpressionArray, as_numbers, require_shallow, whole, wrapped
 from priorjit.model.distributions import CALLABLE, PANELS
+from priorjit.model.indexing import checked_shape
 from priorjit.model.law_functions import LAW_FUNCTIONS
 from priorjit.tables.black_box import panels_of
 
@@ -50,7 +51,7 @@ def _signature(family: str) -> list[str]:
 class DrawCall(Expression):
     """A call of a distribution, or of a function of one. Its last operands have the `keywords`."""
 
-    __slots__ = ("family", "keywords", "depth")
+    __slots__ = ("family", "keywords", "depth", "count")
 
     def __init__(self, family: str, /, *arguments: Any, **keywords: Any) -> None:
         keywords = {name: value for name, value in keywords.items() if value is not None}
@@ -59,7 +60,12 @@ class DrawCall(Expression):
         super().__init__("draw", [_argument(name, value) for name, value in named])
         self.depth: int = 1 + max((part.depth for part in self.parts()), default=0)
         if self.depth > MOST_NESTING // 2:
-            raise PriorError(f"this is nested more than {MOST_NESTING} deep, which is the limit.")
+            raise PriorError(TOO_DEEP)
+        self.count: int = 1 + sum(part.count for part in self.parts())  # a shared part counts each time
+        if self.count > MOST_UNROLLED:
+            raise PriorError(
+                f"this distribution has over {MOST_UNROLLED:,} parts, which is far past the limit."
+            )
 
     @property
     def is_correlations(self) -> bool:
@@ -87,7 +93,8 @@ class ScipyDraw(DrawCall):
 
     def __init__(self, source: Any) -> None:
         Expression.__init__(self, "draw")
-        self.family, self.keywords, self.depth, self.source = "N", (), 1, source
+        self.family, self.keywords, self.source = "N", (), source
+        self.depth = self.count = 1
 
     def shown(self, depth: int) -> str:
         return f"draw({type(self.source).__name__})"
@@ -135,6 +142,7 @@ def captured(value: Any) -> Operand:
     if is_foreign(value):
         return _shaped(_foreign_draw(value))
     if isinstance(value, list | tuple) and not all(map(is_scalar, value)):
+        require_shallow(value)
         return whole([captured(item) for item in value])
     return whole(value)
 
@@ -187,7 +195,7 @@ def _shape(call: DrawCall) -> tuple[int, ...]:
     if isinstance(call, ScipyDraw):
         return ()
     if "size" in given:
-        return tuple(int(length) for length in np.ravel(as_numbers(given["size"])))
+        return checked_shape(np.asarray(as_numbers(given["size"]), float), "`size`")
     if call.family == "Hyper":
         return shape_of(given["value"])
     if call.family in LAW_FUNCTIONS or CALLABLE[call.family].broadcasts:
@@ -204,6 +212,8 @@ def _shape(call: DrawCall) -> tuple[int, ...]:
 def _shaped(call: DrawCall) -> DrawCall:
     try:
         shape = _shape(call)
+    except PriorError:
+        raise
     except (KeyError, TypeError, ValueError, OverflowError, StopIteration):
         return call  # compiling names the argument at fault
     if math.prod(shape) > MOST_COLUMNS:

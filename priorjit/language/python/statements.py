@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from priorjit.functions.catalogue import COMPARISONS
-from priorjit.language.errors import MOST_NESTING, PriorError, Span
+from priorjit.language.errors import MOST_NESTING, TOO_DEEP, PriorError, Span
 from priorjit.language.python.builders import checked_condition
 from priorjit.language.python.draws import DrawCall, ScipyDraw, captured, distribution_slots, whole_draw
 from priorjit.language.python.expression import Data, Expression, Operand, Text, Variable, is_scalar
@@ -100,7 +100,7 @@ class _Writer:
         if isinstance(value, Variable) or not (value.variables or value.operation in _WRITTEN_IN_PLACE):
             return self.tree("name", self._name(value))
         if depth > MOST_NESTING:
-            raise PriorError(f"this is nested more than {MOST_NESTING} deep, which is the limit.", self.span)
+            raise PriorError(TOO_DEEP, self.span)
         return self._written(value, depth + 1)
 
     def _written(self, value: Expression, depth: int) -> Tree:

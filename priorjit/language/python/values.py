@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from priorjit.language.errors import PriorError
+from priorjit.language.errors import MOST_DIMENSIONS, MOST_OPERATIONS, TOO_MANY_DIMENSIONS, PriorError
 from priorjit.language.python.expression import (
     Data,
     Expression,
@@ -22,6 +22,7 @@ from priorjit.language.python.expression import (
     shape_of,
 )
 from priorjit.language.units import has_unit
+from priorjit.model.graph import ELEMENTS_PER_OPERATION
 from priorjit.model.multivariate import is_matrix_beside
 
 _METHODS = (
@@ -29,7 +30,33 @@ _METHODS = (
 )
 
 
+_MOST_ELEMENTS = MOST_OPERATIONS * ELEMENTS_PER_OPERATION
+_MOST_SEPARATE = MOST_OPERATIONS // 4  # each costs a statement, a pick, and its use
 Change = Callable[[np.ndarray], Any]
+
+
+def require_room(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise PriorError(
+            f"an array is limited to {_MOST_ELEMENTS:,} elements, but this has the shape {shape}."
+        )
+
+
+def _require_few(count: int) -> None:
+    if count > _MOST_SEPARATE:
+        raise PriorError(
+            f"this takes {count:,} parts of an array one by one, and the limit is {_MOST_SEPARATE:,}.",
+            hint="arithmetic, indices, `@` and the language's own functions take an array whole.",
+        )
+
+
+def require_shallow(value: Any) -> None:
+    """Lists that share their rows may be far too large to walk."""
+    for _ in range(MOST_DIMENSIONS + 1):
+        if not (isinstance(value, list | tuple) and value):
+            return
+        value = value[0]
+    raise PriorError(TOO_MANY_DIMENSIONS)
 
 
 @dataclass
@@ -54,6 +81,7 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
             len(expression.shape),
             math.prod(expression.shape),
         )
+        require_room(self.shape)
         self._expression, self._memory, self._edits = expression, _Memory(), 0
         self._source: tuple[ExpressionArray, Change] | None = None  # if it is a view
         self._elements: np.ndarray | None = None
@@ -99,7 +127,9 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(len(self)))
+        _require_few(len(self))
+        for k in range(len(self)):
+            yield self[k]
 
     def __bool__(self) -> bool:
         return bool(self.expression)  # which says why not
@@ -137,6 +167,7 @@ class ExpressionArray(np.lib.mixins.NDArrayOperatorsMixin):
         """After a change that only moves elements. It is a view where NumPy's result would be."""
         numbered = np.arange(self.size).reshape(self.shape)
         places = change(numbered)
+        require_room(np.shape(places))
         if self.expression.operation == "list":
             result = packed(change(self.elements))
         else:
@@ -205,6 +236,7 @@ def whole(value: Any) -> Operand:
         or not hasattr(value, "__len__")
     ):
         return operand(value)  # which refuses what is no number
+    require_shallow(value)
     if np.ma.is_masked(value):
         raise PriorError("this array has masked entries.", hint="pass its .compressed().")
     if has_unit(value):
@@ -234,6 +266,7 @@ def elements_of(value: Operand) -> np.ndarray:
     if (numbers := as_numbers(value)) is not None:
         return np.array(numbers)
     assert isinstance(value, Expression)
+    _require_few(math.prod(value.shape))
     items = np.empty(value.shape, object)
     if value.operation == "list":
         for k, part in enumerate(value.operands):
@@ -290,6 +323,7 @@ def elementwise(operation: str, *values: Any) -> Any:
         if is_correlations and is_matrix_beside(shape_of(value)[0], shape_of(operands[1 - k])):
             operands[k] = corr_matrix(value)
     shape, numbers = common_shape(operands), [as_numbers(value) for value in operands]
+    require_room(shape)
     if not any(value is None for value in numbers):
         return folded(operation, numbers)
     return wrapped(Expression(operation, operands, shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,10 +18,12 @@ from priorjit.language.python.values import (
     common_shape,
     corr_matrix,
     elementwise,
+    require_room,
     whole,
     wrapped,
 )
 from priorjit.model import vector_functions
+from priorjit.model.indexing import checked_shape
 
 Function = Callable[..., Any]
 
@@ -32,9 +35,13 @@ def _on_whole_values(name: str, on_numbers: Function, on_shapes: Function | None
         operands = [whole(value) for value in values]
         numbers, shapes = [as_numbers(v) for v in operands], [shape_of(v) for v in operands]
         try:
+            if on_shapes:
+                require_room(on_shapes(*shapes))
             if not any(value is None for value in numbers):
                 return wrapped(whole(on_numbers(*numbers)))
             shape = on_shapes(*shapes) if on_shapes else np.shape(on_numbers(*map(np.zeros, shapes)))
+        except PriorError:
+            raise
         except (TypeError, ValueError) as error:
             shown = " and ".join(map(str, shapes))
             raise PriorError(f"{name} cannot take these values, of the shapes {shown}: {error}") from None
@@ -72,8 +79,13 @@ def _mean(values: np.ndarray) -> float:
     return float(np.mean(values))
 
 
+def _lengths(name: str, size: Any) -> tuple[int, ...]:
+    return checked_shape(np.asarray(as_numbers(whole(size)), float), f"the size in {name}")
+
+
 def _linspace(start: Any, stop: Any, count: int = 50) -> Any:
     ends = [whole(start), whole(stop)]
+    _lengths("linspace", count)
     if not any(as_numbers(end) is None for end in ends):
         return np.linspace(start, stop, count)
     if common_shape(ends):
@@ -111,7 +123,10 @@ def _of_record(name: str, record: vector_functions.VectorFunction) -> Function:
 VECTOR_FUNCTIONS: dict[str, Function] = {
     **{name: _of_record(name, record) for name, record in vector_functions.VECTOR_FUNCTIONS.items()},
     # These take sizes, tables or an LKJ, which are not plain arrays.
-    **{name: getattr(np, name) for name in ("zeros", "ones", "eye")},
+    "zeros": lambda shape: np.zeros(_lengths("zeros", shape)),
+    "ones": lambda shape: np.ones(_lengths("ones", shape)),
+    "eye": lambda size: np.eye(_lengths("eye", [size, size])[0]),
+    "outer": _on_whole_values("outer", np.outer, lambda a, b: (math.prod(a), math.prod(b))),
     "mean": _of_list("mean", _mean),
     "cholesky": lambda matrix: _cholesky(wrapped(as_matrix(whole(matrix)))),
     "interp": _interp,
