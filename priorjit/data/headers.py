@@ -230,7 +230,8 @@ def _separator(lines: list[str]) -> str:
         return sum(map(_is_number, cells)) / max(len(cells), 1), len(cells)
 
     # A comma may be a decimal mark, and a space may be padding.
-    return max(", ", key=share_of_numbers)
+    by_comma = share_of_numbers(",")
+    return "," if by_comma[0] == 1 or by_comma >= share_of_numbers(" ") else " "
 
 
 def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -240,6 +241,8 @@ def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
 
 
 def split(line: str, separator: str) -> list[str]:
+    if separator != " " and '"' not in line:  # a reader for each line is slow to make
+        return trimmed(line.split(separator))
     return trimmed(next(reader([line], separator)))
 
 

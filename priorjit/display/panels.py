@@ -109,13 +109,14 @@ class Panel:
         self.value_edges = self._value(self.edges)
 
     def bins(self) -> np.ndarray:
-        """Each sample's bin, or -1."""
-        with np.errstate(all="ignore"):
-            position = (self.along(self._marginals.samples[self._k]) - self.edges[0]) / np.ptp(self.edges)
+        """Each sample's bin, from 1 on. One that is off the axis has 0."""
         count = len(self.edges) - 1
-        return np.where(
-            (position >= 0) & (position <= 1), np.minimum(position * count, count - 1), -1
-        ).astype(int)
+        with np.errstate(all="ignore"):
+            position = self.along(self._marginals.samples[self._k]) - self.edges[0]
+            position /= np.ptp(self.edges)  # in place, and then as small integers: fresh memory is slow
+            is_shown = (position >= 0) & (position <= 1)
+            position *= count
+            return (np.minimum(position.astype(np.int16), count - 1) + 1) * is_shown
 
     def apply(self, axes: Any, side: str, ticks: int, margin: float = 0.0) -> None:
         """Give the x or the y `side` this column's scale, limits and ticks."""
@@ -132,7 +133,9 @@ class Panel:
             axis.get_major_formatter().set_powerlimits((-3, 5))
         elif self.scale == "log":
             axis.set_major_locator(ticker.LogLocator(numticks=ticks + 1))
-            if np.ptp(self.edges) > 1.2:
+            if np.ptp(self.edges) > ticks - 0.5:  # minor ticks would be a smear, and slow to draw
+                axis.set_minor_locator(ticker.NullLocator())
+            elif np.ptp(self.edges) > 1.2:
                 axis.set_minor_formatter(ticker.NullFormatter())
         else:
             even = self._value(np.linspace(self.edges[0], self.edges[-1], 2 * ((ticks - 1) | 1) + 1)[1::2])

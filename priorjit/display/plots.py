@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colors, pyplot
+from matplotlib import colors, pyplot, transforms
 
 from priorjit.display.marginals import Marginals, chosen_columns
 from priorjit.display.panels import ACCENT, INK, Panel
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _ROWS = 2**20
 _CORNER_UP_TO, _PAGE_UP_TO = 8, 48  # by default
 _MOST_PANELS = {"corner": 20, "marginals": 200, "density": 1}
+_LABEL_DROP = 0.3  # inches below a panel, which clears one line of tick labels
 _SHADES = colors.LinearSegmentedColormap.from_list("priorjit", ["white", "#9dc1e4", INK, "#0c2947"])
 
 
@@ -55,9 +56,7 @@ def _page(panels: list[Panel]) -> Any:
 
 def _joint(axes: Any, x: Panel, y: Panel, x_bins: np.ndarray, y_bins: np.ndarray) -> None:
     across, down = len(x.edges), len(y.edges)  # each with one more bin, for what is off the axis
-    counts = np.bincount((y_bins + 1) * across + x_bins + 1, minlength=across * down).reshape(down, across)[
-        1:, 1:
-    ]
+    counts = np.bincount(y_bins * across + x_bins, minlength=across * down).reshape(down, across)[1:, 1:]
     filled = counts[counts > 0] if counts.any() else np.ones(1)
     darkest = max(1.25 * np.quantile(filled, 0.99), 3 * filled.mean())  # a flat density stays pale
     norm = colors.PowerNorm(0.75, vmin=0, vmax=darkest)
@@ -75,6 +74,11 @@ def _corner(panels: list[Panel]) -> Any:
     )
     for row, column in zip(*np.tril_indices(count), strict=True):
         axes, x, y = figure.add_subplot(grid[row, column]), panels[column], panels[row]
+        # Left to find a label's place, even for no label, Matplotlib measures all ticks of a row or column.
+        below = axes.transAxes + transforms.ScaledTranslation(0, -_LABEL_DROP, figure.dpi_scale_trans)
+        axes.xaxis.set_label_coords(0.5, 0, below)
+        if not column == 0 < row:
+            axes.yaxis.set_label_coords(0, 0.5)
         if row == column:
             _marginal(axes, x, 3, 0.02)
         else:
@@ -90,7 +94,7 @@ def _corner(panels: list[Panel]) -> Any:
                 offset = axis.get_major_formatter().get_offset()
                 size = 10 if len(panel.label) < 20 or "$" in panel.label else 8
                 axis.set_label_text(panel.label + f"\n({offset})" * bool(offset), size=size)
-    figure.align_labels()
+    figure.align_ylabels()
     return figure
 
 

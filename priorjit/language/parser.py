@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import re
 from collections.abc import Iterator
 from importlib import resources
@@ -14,6 +15,7 @@ from priorjit.language.errors import MOST_CHARACTERS, MOST_NESTING, TOO_DEEP, Pr
 from priorjit.language.guesses import WAYS_OUT
 from priorjit.language.own_functions import inlined
 from priorjit.language.syntax import Kind, Tree
+from priorjit.runtime.cache import cached_text, digest
 
 _OPERATIONS = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floor_div", "%": "mod", "**": "pow"},
@@ -78,7 +80,15 @@ class _Statements(_Brackets):
 def _parser(grammar: str) -> lark.Lark:
     text = resources.files("priorjit_grammar").joinpath(grammar).read_text("utf-8")
     postlex = _Statements() if grammar == "prior.lark" else _Brackets()
-    return lark.Lark(text, parser="lalr", lexer="basic", postlex=postlex, maybe_placeholders=False)
+
+    def saved() -> str:
+        parser = lark.Lark(text, parser="lalr", lexer="basic", postlex=postlex, maybe_placeholders=False)
+        parser.save(file := io.BytesIO())
+        return file.getvalue().hex()
+
+    # Building the tables takes a good part of a short run. Lark's own cache is a pickle in a shared folder.
+    tables = cached_text(f"parser_{digest(text + lark.__version__)}", saved)
+    return lark.Lark.load(io.BytesIO(bytes.fromhex(tables)))
 
 
 def _way_out(span: Span, found: str) -> str | None:
