@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from priorjit.functions.catalogue import is_logical, value_of
+from priorjit.functions.catalogue import value_of
 from priorjit.language.errors import MOST_DIMENSIONS, MOST_UNROLLED, TOO_MANY_DIMENSIONS, PriorError
 from priorjit.model import plates
 from priorjit.model.graph import (
@@ -29,7 +29,6 @@ from priorjit.model.graph import (
 from priorjit.model.views import (
     WHOLE_FROM,
     Array,
-    Mask,
     Result,
     View,
     holds_objects,
@@ -48,8 +47,8 @@ T = TypeVar("T")
 def require_few(turns: int) -> None:
     if turns > MOST_UNROLLED:
         raise PriorError(
-            "a loop whose turns depend on each other, or differ in kind, "
-            f"is limited to {MOST_UNROLLED:,} turns."
+            "a loop whose iterations depend on each other, or differ in kind, "
+            f"is limited to {MOST_UNROLLED:,} iterations."
         )
 
 
@@ -181,7 +180,7 @@ class Arrays:
             self.graph.spend(math.prod(shape) / _FOLDED_PER_OPERATION)
             result = np.asarray(value_of(operation)(*operands), float)
             _refuse_undefined(result, operands)
-            return result.view(Mask) if is_logical(operation) else result
+            return result
         if self.can_be_whole(math.prod(shape), operands):
             plate = self._on_numbers(operation, *(self.flattened(operand, shape) for operand in operands))
             return View.of(self.graph, plate, shape)
@@ -300,7 +299,7 @@ def as_view(graph: Graph, value: Result) -> View:
         return View(graph, (graph.fixed_plate(value.ravel()),), np.arange(value.size).reshape(value.shape))
     items = items_of(value)
     if any(size_of(item) for item in items):
-        raise PriorError("an index that differs by turn cannot pick from a list that does.")
+        raise PriorError("an index that varies along a loop cannot pick from a list that also does.")
     places = {item: place for place, item in enumerate(dict.fromkeys(items))}
     return View(
         graph, tuple(places), np.array([places[item] for item in items], int).reshape(shape_of(value))

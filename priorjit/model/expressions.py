@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from priorjit.functions.catalogue import SPELLINGS, is_logical
+from priorjit.functions.catalogue import SPELLINGS
 from priorjit.functions.intervals import ANYTHING
 from priorjit.language.errors import PriorError, nearest
 from priorjit.language.syntax import Tree
@@ -27,7 +27,7 @@ from priorjit.model.multivariate import corr_matrix, is_matrix_beside, known_fac
 from priorjit.model.sampled import TAKE_TEXT
 from priorjit.model.tabulated import Given
 from priorjit.model.vector_functions import VECTOR_FUNCTIONS
-from priorjit.model.views import WHOLE_FROM, Mask, Result, View, is_fixed_array, shape_of
+from priorjit.model.views import WHOLE_FROM, Result, View, is_fixed_array, shape_of
 
 _FUNCTIONS = {*SPELLINGS, *VECTOR_FUNCTIONS, *LAW_FUNCTIONS, "interp", "corr_matrix"}
 PYTHON_NAMES = sorted({*CALLABLE, *_FUNCTIONS} - {PANELS, "len", "pow"})
@@ -64,20 +64,10 @@ def _is_distribution(tree: Tree) -> bool:
     return tree.kind == "call" and tree.value in CALLABLE and tree.value != "Hyper"
 
 
-def _marked(listed: Result, items: Sequence[Tree]) -> Result:
-    """A list of constant conditions is a mask."""
-    are_conditions = [
-        item.kind == "comparison"
-        or (item.kind in ("chain", "apply") and is_logical(np.ravel(item.value)[-1]))
-        for item in items
-    ]
-    return listed.view(Mask) if is_fixed_array(listed) and items and all(are_conditions) else listed
-
-
 class Evaluator:
-    def __init__(self, context: Context, look_up: LookUp) -> None:
+    def __init__(self, context: Context, look_up: LookUp, is_condition: Callable[[Tree], bool]) -> None:
         self.context, self.arrays, self._look_up = context, context.arrays, look_up
-        self.graph = self.arrays.graph
+        self.graph, self._is_condition = self.arrays.graph, is_condition
         self._interpolator = Interpolator(self.arrays, context.knots)
         self._of_names: dict[tuple[str, int], tuple[Result, Result]] = {}  # with the operand, to hold its id
 
@@ -104,10 +94,10 @@ class Evaluator:
         if kind == "index":
             return self._indexed(tree, scope)
         if kind == "comprehension":
-            return _marked(self._comprehension(tree, scope), tree.children[:1])
+            return self._comprehension(tree, scope)
         operands = self._values(tree.children, scope)
         if kind == "list":
-            return _marked(self.arrays.stacked(operands), tree.children)
+            return self.arrays.stacked(operands)
         if kind == "apply":
             return self.arrays.apply(tree.value, *operands)
         if kind == "comparison":
@@ -160,7 +150,8 @@ class Evaluator:
 
     def _index(self, tree: Tree, scope: Scope) -> Index:
         if tree.kind != "slice":
-            return self.value(tree, scope)
+            index = self.value(tree, scope)
+            return index != 0 if is_fixed_array(index) and index.size and self._is_condition(tree) else index
         parts = [
             None if part.kind == "none" else whole_number(self.value(part, scope), "a limit of a slice")
             for part in tree.children

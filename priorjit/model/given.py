@@ -10,7 +10,6 @@ import numpy as np
 from priorjit.data.formats import named_columns
 from priorjit.data.tables import ArrayTable
 from priorjit.language.errors import PriorError
-from priorjit.model.views import Mask
 
 
 class GivenData:
@@ -30,6 +29,10 @@ class GivenData:
         names, columns = zip(*self.used[key], strict=True)
         return ArrayTable(f"`{name}`", list(names), columns)
 
+    def is_boolean(self, name: str) -> bool:
+        """Of an array that has been read."""
+        return getattr(self.used.get(name), "dtype", float) == np.bool_
+
     def numbers(self, name: str) -> float | np.ndarray:
         if name not in self.used:
             try:
@@ -47,5 +50,5 @@ class GivenData:
             self.used[name] = array if array.ndim else float(array)
         if name not in self._numbers:
             value = self.used[name]
-            self._numbers[name] = value.astype(float).view(Mask) if np.asarray(value).dtype == bool else value
+            self._numbers[name] = value.astype(float) if self.is_boolean(name) else value
         return self._numbers[name]

@@ -13,7 +13,7 @@ from priorjit.model.arrays import Arrays, as_listed, as_view, is_fixed, rearrang
 from priorjit.model.graph import Node, witness_of
 from priorjit.model.laws import MOST_PARTS
 from priorjit.model.plates import taken_from
-from priorjit.model.views import Array, Mask, Result, View, holds_objects, is_fixed_array, items_of, shape_of
+from priorjit.model.views import Array, Result, View, holds_objects, is_fixed_array, items_of, shape_of
 
 Index: TypeAlias = "Result | slice"
 
@@ -47,7 +47,7 @@ def whole_numbers(value: Index, what: str) -> np.ndarray:
 
 
 def _within(index: Index, length: int) -> np.ndarray:
-    if isinstance(index, Mask):
+    if isinstance(index, np.ndarray) and index.dtype == bool:
         if index.shape != (length,):
             raise PriorError(
                 f"a mask needs one condition for each of {length} entries, but its shape is {index.shape}."

@@ -37,12 +37,12 @@ class _Curve:
         self.x, self.y, self._table = x, y, Table(layout.curve(x, y))
         self.operation = functools.cache(self._operation)
 
-    def stretch(self, span: Interval) -> tuple[int, int]:
+    def touched(self, span: Interval) -> tuple[int, int]:
         """The first and last knots of the pieces that the range touches, which may be beyond the ends."""
         return int(np.searchsorted(self.x, span[0], "right")) - 1, int(np.searchsorted(self.x, span[1]))
 
     def _interval(self, span: Interval) -> Interval:
-        first, last = self.stretch(span)
+        first, last = self.touched(span)
         values = np.r_[np.interp(span, self.x, self.y), self.y[first + 1 : last]]
         return float(values.min()), float(values.max())
 
@@ -117,7 +117,7 @@ class Interpolator:
     def _on_curve(self, curve: _Curve, x: Result) -> Result:
         def one(value: Value) -> Value:
             span = (value, value) if isinstance(value, float) else value.range
-            return self._arrays.graph.apply(curve.operation(*curve.stretch(span)), value)
+            return self._arrays.graph.apply(curve.operation(*curve.touched(span)), value)
 
         if not isinstance(x, np.ndarray | View):
             return one(x)

@@ -78,7 +78,7 @@ class Turns:
             raise PriorError("the step of range cannot be 0.", over.span)
         lengths = np.maximum(np.ceil((stop.astype(float) - start) / step), 0)
         if lengths.sum() > MOST_COLUMNS:
-            raise PriorError(f"a loop is limited to {MOST_COLUMNS:,} turns.", over.span)
+            raise PriorError(f"a loop is limited to {MOST_COLUMNS:,} iterations.", over.span)
         lengths, count = lengths.astype(np.int64), int(lengths.sum())
         self.arrays.graph.spend(1 + count * (1 + len(self.indices)) / ELEMENTS_PER_OPERATION / 2)
         indices = {name: values.repeat(lengths) for name, values in self.indices.items()}

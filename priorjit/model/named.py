@@ -13,7 +13,7 @@ from priorjit.model.columns import Column, label
 from priorjit.model.definitions import Run, targets_of
 from priorjit.model.graph import Node, Stage, ancestors, witness_of
 from priorjit.model.hypers import Hyper
-from priorjit.model.views import Mask, Result, View, holds_objects, is_fixed_array, items_of, shape_of
+from priorjit.model.views import Result, View, holds_objects, is_fixed_array, items_of, shape_of
 
 _PERIODIC = "periodic", None
 
@@ -84,7 +84,7 @@ class Named:
                 else:
                     self.constants[label(name, [*index, *position])] = item
         else:
-            self.constants[label(name, index)] = np.asarray(value) if isinstance(value, Mask) else value
+            self.constants[label(name, index)] = value
 
     def _add_turns(self, run: Run, name: str, indices: np.ndarray, value: Result) -> None:
         """A value whose nodes have an element for each turn."""

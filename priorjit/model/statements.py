@@ -28,6 +28,7 @@ from priorjit.model.given import GivenData
 from priorjit.model.graph import Node, Stage, Uneven, Value, ancestors
 from priorjit.model.indexing import Index, whole_number, whole_numbers
 from priorjit.model.loops import Scope, turns_of
+from priorjit.model.masks import is_condition
 from priorjit.model.plates import take
 from priorjit.model.targets import empirical_call, names_of_hidden
 from priorjit.model.views import (
@@ -46,6 +47,10 @@ _BUILT_IN = {"pi": math.pi, "inf": math.inf}
 Task = int | tuple[Run, int | None]
 
 
+def _expression_of(statement: Tree) -> Tree:
+    return statement.children[statement.kind == "definition"]
+
+
 def _is_meant_as_factor(statement: Tree, target: Tree) -> bool:
     """As in `factor [a, b] ~ N(0, 1)`: with a space before the bracket, and no loop."""
     is_spaced = target.span.text[target.span.column - 1 :].startswith("factor [")
@@ -62,7 +67,7 @@ class Statements:
     ) -> None:
         self._statements, self._data, self._unroll = statements, data, unroll
         self._context, self._arrays, self._graph = context, context.arrays, context.arrays.graph
-        self._evaluator, self.given = Evaluator(context, self._look_up), GivenData(data)
+        self._evaluator, self.given = Evaluator(context, self._look_up, self._is_condition), GivenData(data)
         context.table = lambda tree: self.given.table(tree.value)
         self._defining: dict[str, list[tuple[int, int]]] = {}  # the statements' numbers, and which target
         self._runs: dict[int, Run] = {}
@@ -173,7 +178,7 @@ class Statements:
 
     def _evaluate(self, run: Run, turn: int, scope: Scope) -> list[Result]:
         statement, targets = run.statement, targets_of(run.statement)
-        expression = statement.children[statement.kind == "definition"]
+        expression = _expression_of(statement)
         if targets and (call := empirical_call(expression)):
             names = [target.value if scope else run.label(k, turn) for k, target in enumerate(targets)]
             is_hidden = statement.kind == "hidden"
@@ -233,6 +238,19 @@ class Statements:
             parts = [Definer(self._runs[number], target) for number, target in self._defining[name]]
             self._definitions[name] = Definitions(name, parts)
         return self._definitions[name]
+
+    def _defined_as(self, number: int, target: int) -> Tree:
+        expression = _expression_of(statement := self._statements[number])
+        is_unpacked = expression.kind == "list" and len(targets_of(statement)) == len(expression.children) > 1
+        return expression.children[target] if is_unpacked else expression
+
+    def _is_condition(self, tree: Tree) -> bool:
+        def expressions(name: str) -> list[Tree] | None:
+            if name not in self._defining:
+                return [] if self.given.is_boolean(name) else None
+            return [self._defined_as(*place) for place in self._defining[name]]
+
+        return is_condition(tree, expressions)
 
     def _look_up(self, tree: Tree, indices: Sequence[Index]) -> tuple[Result, Sequence[Index]]:
         try:

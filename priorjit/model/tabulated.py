@@ -80,7 +80,10 @@ def tabulated(call: Call) -> laws.Law:
             raise call.error(name, "is not for a function." if is_function else "is only for a function.")
     if is_function:
         return _of_function(call, call.values["x"])
-    if isinstance(path := call.values["x"], str):
+    is_file = isinstance(path := call.values["x"], str)
+    if call.context.strict and call.values[unused := "density" if is_file else "column"] is not None:
+        raise call.error(unused, "is not for a file." if is_file else "is only for a file.")
+    if is_file:
         column = column_choice(call, "column")
         read = stored(
             call, "table", lambda name, c: files.read_density(call.context.folder.file(name), c), path, column

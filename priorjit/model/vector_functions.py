@@ -13,10 +13,11 @@ from priorjit.language.errors import PriorError
 from priorjit.model import plates
 from priorjit.model.arrays import Arrays, as_array, as_listed, rearranged
 from priorjit.model.cholesky import factor_of_nodes, factor_of_numbers
-from priorjit.model.graph import ELEMENTS_PER_OPERATION
+from priorjit.model.graph import ELEMENTS_PER_OPERATION, Node
 from priorjit.model.indexing import checked_shape, whole_number
 from priorjit.model.views import Array, Result, View, is_fixed_array, shape_of, unrolled
 from priorjit.simd.bindings import special
+from priorjit.simd.elementary import HUGE
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ def _filled(name: str, number: float) -> VectorFunction:
     def value(arrays: Arrays, size: Result) -> Result:
         return np.full(_shape(arrays, name, size), number)
 
-    return VectorFunction("shape", value, getattr(np, name), f"An array of {name}.")
+    return VectorFunction(
+        "shape", value, getattr(np, name), f"An array of {name}. `shape` is a length, or a list of lengths."
+    )
 
 
 def _linspace(arrays: Arrays, start: Result, stop: Result, size: Result) -> Result:
@@ -99,6 +102,8 @@ def _shifted_exponentials(arrays: Arrays, name: str, value: Result) -> tuple[Res
     if not array.size:
         raise PriorError(f"{name} of an empty list is undefined.")
     largest = arrays.reduced("max", array)
+    if name == "logsumexp" and isinstance(largest, Node) and largest.range[0] == -math.inf:
+        largest = arrays.apply("max", largest, -HUGE)  # so that terms of -inf give -inf, and not NaN
     return largest, as_listed(arrays.apply("exp", arrays.apply("sub", array, largest)))
 
 
@@ -162,10 +167,15 @@ VECTOR_FUNCTIONS = {
     "diff": VectorFunction("x", _diff, np.diff, "The differences of neighbours along the last axis."),
     "zeros": _filled("zeros", 0.0),
     "ones": _filled("ones", 1.0),
-    "eye": VectorFunction("size", _identity, np.eye, "The identity matrix."),
+    "eye": VectorFunction("size", _identity, np.eye, "The identity matrix with `size` rows."),
     "linspace": VectorFunction(
         "start stop count", _linspace, np.linspace, "Evenly spaced numbers, with both ends."
     ),
     "outer": VectorFunction("a b", _outer, np.outer, "The matrix of the products a[i] * b[j]."),
-    "cholesky": VectorFunction("matrix", _cholesky, np.linalg.cholesky, "The lower Cholesky factor."),
+    "cholesky": VectorFunction(
+        "matrix",
+        _cholesky,
+        np.linalg.cholesky,
+        "The lower triangle L for which L @ L.T is this positive definite matrix.",
+    ),
 }

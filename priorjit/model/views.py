@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -110,14 +110,6 @@ class View:
         for source, places, elements in self._by_source:
             items[places] = [take(source, element) for element in elements.tolist()]
         return items.reshape(self.shape)
-
-
-class Mask(np.ndarray):
-    """Constant conditions. As numbers they are 1 or 0, and as an index they select."""
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """Arithmetic on them gives plain numbers."""
-        return np.asarray(array)[()]
 
 
 # An array of NumPy's holds floats, or else objects: floats and nodes.

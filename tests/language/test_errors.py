@@ -63,6 +63,8 @@ DATA = {"gappy": [1.0, np.nan, 2.0], "words": ["a"], "pair": [1, 2]}
         ("x = Mixture([N(0, 1), 0], weights=[0, 0])", "not all be 0"),
         ("x = Ordered(Poisson(1), 3)", "continuous"),
         ("x = Empirical(gappy)", "NaN"),
+        ("x = Tabulated(pair, pair, column=1)", "only for a file"),
+        ("x = Tabulated('nz.txt', pair)", "not for a file"),
         ("x = N(gappy[1], 1)", "`mu`"),
         ("x = Empirical(words)", "`words` must be a number or an array"),
         ("x = Empirical('absent.txt')", "absent.txt"),

@@ -48,3 +48,30 @@ def test_value_and_slopes(compiled, name):
     g[places] = rng.normal(size=len(by_numpy(u)))
     slopes = [(by_numpy(u + step) - by_numpy(u - step)) @ g[places] / 2e-6 for step in 1e-6 * np.eye(9)]
     assert np.allclose(compiled.caller("pullback")(u, g), slopes, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("count", [4, 12])
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "m = g == 1",
+        "m[i] = g[i] == 1 for i in range(len(g))",
+        "m = [t[i] for i in range(len(g))]",
+        "m = where(g > 0, t, g > 9)",
+        "m = (g > 0) * (g < 2)",
+        "m = [t, not t][0]",
+        "m, n = [t, g]",
+        "m = max(t, g > 9)",
+    ],
+)
+def test_conditions_are_a_mask_however_they_were_made(statements, count):
+    g, b = np.arange(count) % 3, 10.0 + np.arange(count)
+    text = f"x = N(0, 1)\n{statements}\nmasked = b[m]\npicked = b[1 * m]"
+    constants = pj.compile(text, data={"g": g, "b": b, "t": g == 1}).constants
+    assert constants["masked"].tolist() == b[g == 1].tolist()
+    assert constants["picked"].tolist() == b[1 * (g == 1)].tolist()
+
+
+def test_logsumexp_of_impossible_terms():
+    prior = pj.compile("x = U(0, 4)\ny = logsumexp(logpdf(U(0, 1), x), logpdf(U(0, 2), x))")
+    assert prior.transform([[0.1], [0.9]])[:, 1] == pytest.approx([np.log(1.5), -np.inf])

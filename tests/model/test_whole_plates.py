@@ -70,7 +70,7 @@ def test_a_constant_element_stays_a_constant():
         ("y = N(w, 1, size=3)", r"\(8,\) and \(3,\)"),
         ("y = Dirichlet([1, 1], size=3)", "one dimension"),
         ("y = N(0, 1, size=3) @ eye(4)", r"\(3,\) and \(4, 4\)"),
-        ("y[0] = 0\ny[i] = N(y[i - 1], 1) for i in range(1, 200_000)", "limited to 100,000 turns"),
+        ("y[0] = 0\ny[i] = N(y[i - 1], 1) for i in range(1, 200_000)", "limited to 100,000 iterations"),
     ],
 )
 def test_mistakes(text, message):
