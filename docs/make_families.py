@@ -13,8 +13,9 @@ from priorjit.model.distributions import DISTRIBUTIONS
 PAGE = Path(__file__).with_name("families.md")
 OPENING = """# Families
 
-Any argument may depend on other parameters, but for sizes, `values`, samples and tables. An argument
-followed by `=` alone must be given by name, as with `scale=` or `rate=`, on which libraries disagree.
+Any argument may depend on other parameters, except sizes, samples, tables and Categorical's `values`.
+An argument followed by `=` alone must be given by name, as with `scale=` or `rate=`,
+on which libraries disagree.
 Any family of one dimension takes `size=`, for that many independent draws.
 `docs/make_families.py` writes this page.
 
@@ -57,7 +58,8 @@ def support(name):
     location, scale, shapes = family.split(sympy.symbols(list(family.arguments), real=True))
     ends = (sympy.nsimplify(end, [sympy.pi]) for end in family.support(*shapes))
     ends = (end if end.is_infinite else location + scale * end for end in ends)
-    return "whole, " * family.whole + " to ".join(str(end).replace("oo", "inf") for end in ends)
+    shown = ["(see notes)" if end.has(sympy.Abs) else str(end).replace("oo", "inf") for end in ends]
+    return "integers, " * family.whole + " to ".join(shown)
 
 
 def quantile(name):

@@ -1,4 +1,11 @@
-"""Declare a prior once; get fast, tail-accurate Numba kernels for any sampler."""
+"""Declare a prior once; get fast, tail-accurate Numba kernels for any sampler.
+
+    prior = priorjit.compile("x = Normal(0, 1)")   # or load("model.pj"), or load("bilby.prior")
+    prior.transform(u), prior.logpdf(x), prior.grad_logpdf(x), prior.sample(n), prior.plot()
+
+`Prior` lists the methods, and `samplers` has the samplers and adapters. `Normal`, `exp` and so on build a
+declaration in Python. `fit_normal_means`, `fit_regression` and `fit_trend` learn a prior from data.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,20 @@ def compile(
 ) -> Prior:
     """A prior from text, or from a dict of draws or bilby's priors.
 
-    Text may also use the names in `data`, and call the jitted `functions`. The other options are for a dict.
+        prior = pj.compile("scale = LogUniform(0.1, 10) \\n x = Normal(0, scale)")
+        prior = pj.compile({"scale": (scale := pj.LogUniform(0.1, 10)), "x": pj.Normal(0, scale)})
+
+    For text:
+        data: numbers, arrays or tables, by the names that the text uses.
+        functions: `@njit` functions that the text calls, each alone or in a pair with its gradient.
+
+    For a dict (text says these itself):
+        require: conditions that the prior must meet, such as `[a < b]`.
+        factors: terms to add to the log density.
+        periodic: the names of the columns that wrap around.
+        labels, units: text for plots and tables, by name.
+
+    A mistake raises `PriorError`. Each method of the prior compiles its kernel on its first call.
     """
     options = {"require": require, "factors": factors, "periodic": periodic, "labels": labels, "units": units}
     options = {name: value for name, value in options.items() if _is_given(value)}
@@ -103,7 +116,8 @@ def load(
 ) -> Prior:
     """A prior from a file, which is bilby's if its name ends in `.prior` or `.json`, or from a `PriorDict`.
 
-    `extra` is more statements. A path in either is relative to the file.
+    Any other file is UTF-8 text in priorjit's language. `extra` is more statements in that language, and
+    a path in either is relative to the file. `data` and `functions` are as for `compile`.
     """
     if isinstance(path, Mapping):
         return load_bilby(path, data, extra=extra, functions=functions)

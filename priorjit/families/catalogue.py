@@ -372,6 +372,7 @@ _define(
     support=lambda a, b: (0, 1),
     cdf=lambda m, x, a, b: 1 - (1 - x**a) ** b,
     density=lambda m, x, a, b: a * b * x ** (a - 1) * (1 - x**a) ** (b - 1),
+    summary="Like Beta, with the CDF 1 - (1 - x^a)^b.",
 )
 _define(
     "StudentT",

@@ -174,7 +174,7 @@ def _definitions(statements: Sequence[Tree]) -> dict[str, Tree]:
     for function in (statement for statement in statements if statement.kind == "own_function"):
         name = function.value
         if name in (*CALLED, *FAMILIES, *ALIASES, "logpdf"):  # `factor x ~ dist` calls the last
-            hint = "to draw a function of x, undo it on the right, as in x = exp(N(0, 1))."
+            hint = "to draw a function of x, apply the inverse on the right, as in x = exp(N(0, 1))."
             raise PriorError(f"`{name}` is built in, and cannot be defined.", function.span, hint)
         if name in functions:
             hint = f"it is also defined on line {functions[name].span.line}."

@@ -46,16 +46,16 @@ def Empirical(
     periodic: Any = None,
     size: Any = None,
 ) -> Any:
-    """A new draw from Empirical. From an array or a file, in one dimension or several."""
+    """A new draw from Empirical. From an array or a file, in one dimension or several. `low` and `high` end the support, `bins` gives a plain histogram, `burn` is the share of each chain to drop, and `periodic` names the angles. With a table or a file, `column`, `weights` and `log_weights` name its columns."""
 
 def Exponential(*, scale: Any = None, rate: Any = None, size: Any = None) -> Any:
     """A new draw from Exponential. In SciPy it is `expon(scale=scale)`."""
 
 def FromCdf(cdf: Any, low: Any = -inf, high: Any = inf, points: Any = None, *, size: Any = None) -> Any:
-    """A new draw from FromCdf. `cdf` is `v -> formula`, and is rescaled to run from 0 to 1."""
+    """A new draw from FromCdf. `cdf` is `v -> formula`, and is rescaled to run from 0 to 1. In Python it is a lambda. `points` marks narrow peaks."""
 
 def FromPdf(pdf: Any, low: Any = -inf, high: Any = inf, points: Any = None, *, size: Any = None) -> Any:
-    """A new draw from FromPdf. `pdf` is `v -> formula`, and need not be normalised."""
+    """A new draw from FromPdf. `pdf` is `v -> formula`, and need not be normalised. In Python it is a lambda. `points` marks narrow peaks."""
 
 def FromQuantiles(levels: Any, values: Any, *, size: Any = None) -> Any:
     """A new draw from FromQuantiles. The CDF is straight between the values. The levels run from 0 to 1."""
@@ -88,7 +88,7 @@ def InverseGamma(shape: Any, scale: Any, *, size: Any = None) -> Any:
     """A new draw from InverseGamma. In SciPy it is `invgamma(shape, scale=scale)`."""
 
 def Kumaraswamy(a: Any, b: Any, *, size: Any = None) -> Any:
-    """A new draw from Kumaraswamy."""
+    """A new draw from Kumaraswamy. Like Beta, with the CDF 1 - (1 - x^a)^b."""
 
 def LKJ(k: Any, eta: Any) -> Any:
     """A new draw from LKJ. The correlations below the diagonal, row by row."""
@@ -163,7 +163,7 @@ def Tabulated(
     points: Any = None,
     size: Any = None,
 ) -> Any:
-    """A new draw from Tabulated. A density that is straight between the points. `x` may be a file, or a Python function."""
+    """A new draw from Tabulated. A density that is straight between the points. `x` may be a file, or a Python function. A file takes `column`; a function takes `low`, `high`, and `points` to mark narrow peaks."""
 
 def Triangular(low: Any, mode: Any, high: Any, *, size: Any = None) -> Any:
     """A new draw from Triangular. In SciPy it is `triang((mode - low) / (high - low), low, high - low)`."""
@@ -241,7 +241,7 @@ def ceil(x: Any, /) -> Any:
     """`ceil` of numbers, draws or arrays of them."""
 
 def cholesky(matrix: Any, /) -> Any:
-    """The lower Cholesky factor."""
+    """The lower triangle L for which L @ L.T is this positive definite matrix."""
 
 def clip(x: Any, low: Any, high: Any, /) -> Any:
     """`clip` of numbers, draws or arrays of them."""
@@ -280,7 +280,7 @@ def expm1(x: Any, /) -> Any:
     """`expm1` of numbers, draws or arrays of them."""
 
 def eye(size: Any, /) -> Any:
-    """The identity matrix."""
+    """The identity matrix with `size` rows."""
 
 def floor(x: Any, /) -> Any:
     """`floor` of numbers, draws or arrays of them."""
@@ -334,7 +334,7 @@ def ndtri(x: Any, /) -> Any:
     """`ndtri` of numbers, draws or arrays of them."""
 
 def ones(shape: Any, /) -> Any:
-    """An array of ones."""
+    """An array of ones. `shape` is a length, or a list of lengths."""
 
 def outer(a: Any, b: Any, /) -> Any:
     """The matrix of the products a[i] * b[j]."""
@@ -379,4 +379,4 @@ def where(condition: Any, x: Any, y: Any, /) -> Any:
     """`where` of numbers, draws or arrays of them."""
 
 def zeros(shape: Any, /) -> Any:
-    """An array of zeros."""
+    """An array of zeros. `shape` is a length, or a list of lengths."""

@@ -16,6 +16,13 @@ _OF_TABLES = {
     "interp": ("x xp fp", "As numpy.interp; or on a grid, with a list of coordinates and a list of axes."),
 }
 _NOT_DRAWS = {"Hyper": "A number or a list that the caller sets with `Prior.at`. Give it a name in the dict."}
+_DETAILS = {
+    "Empirical": "`low` and `high` end the support, `bins` gives a plain histogram, `burn` is the share "
+    "of each chain to drop, and `periodic` names the angles. With a table or a file, `column`, `weights` "
+    "and `log_weights` name its columns.",
+    "Tabulated": "A file takes `column`; a function takes `low`, `high`, and `points` to mark narrow peaks.",
+    **dict.fromkeys(["FromPdf", "FromCdf"], "In Python it is a lambda. `points` marks narrow peaks."),
+}
 _JOINT = ("Multivariate", "Dirichlet", "LKJ", "Ordered", "ZeroSum", "Hyper")  # which take no `size`
 
 
@@ -36,7 +43,7 @@ def _of_distribution(name: str) -> tuple[Signature, str]:
         )
     in_scipy = known.scipy and f"In SciPy it is `{known.scipy}`."
     text = _NOT_DRAWS.get(name) or " ".join(
-        filter(None, [f"A new draw from {name}.", known.summary, in_scipy])
+        filter(None, [f"A new draw from {name}.", known.summary, _DETAILS.get(name), in_scipy])
     )
     return Signature(sorted(parameters, key=lambda parameter: parameter.kind)), text
 
