@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from priorjit.derive.expressions import applied
+from priorjit.derive.functions import where
 from priorjit.derive.readable import readable, readable_law
 from priorjit.derive.trees import Expr
 from priorjit.families.catalogue import FAMILIES
@@ -48,6 +49,16 @@ def _latex_text(text: str) -> str:
         r"[^\w .,()\[\]=+*/:;-]|_", lambda match: rf"}}\unicode{{x{ord(match[0]):x}}}\text{{", text
     )
     return rf"\text{{{coded}}}"
+
+
+def _with_negations(formula: Expr) -> Expr:
+    """A kernel has `not c` as `where(c, 1, 0) == 0`, which is hard to read."""
+
+    def is_negation(part: Expr) -> bool:
+        is_zero = isinstance(part, sp.Eq) and part.rhs == 0
+        return is_zero and isinstance(part.lhs, where) and part.lhs.args[1:] == (1, 0)
+
+    return formula.replace(is_negation, lambda part: sp.Not(part.lhs.args[0], evaluate=False))
 
 
 class _Explainer:
@@ -186,7 +197,7 @@ def explanation(compiled: Compiled) -> Explanation:
 
     def shown(words: Callable[[str], str], formula: Callable[[Any], str], layout: str) -> list[str]:
         sides = [
-            [words(v) if isinstance(v, str) else formula(v) for v in (line.left, line.right)]
+            [words(v) if isinstance(v, str) else formula(_with_negations(v)) for v in (line.left, line.right)]
             for line in lines
         ]
         return [

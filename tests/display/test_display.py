@@ -195,3 +195,7 @@ def test_an_element_that_is_another_column_is_explained_and_summarised():
     assert "o[0] = s\no[1] = a[1]\n" in prior.explain()
     medians = {row.name: row.quantiles[1] for row in prior.summary().rows}
     assert (medians["o[0]"], medians["o[1]"]) == (2, 0)
+
+
+def test_a_negation_is_explained_as_written():
+    assert "require ~(a > 2)" in pj.compile("a = N(0, 1)\nrequire not a > 2").explain()
