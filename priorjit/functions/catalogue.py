@@ -90,6 +90,12 @@ def _condition(name: str, arity: int, value: Value, **parts: Any) -> None:
     _operator(name, arity, value, kind="logical", interval=lambda *_: (0.0, 1.0), branch=_never, **parts)
 
 
+def _either(m: Any, a: Any, b: Any) -> Any:
+    """SymPy takes `x < y or x >= y` for true, which it is not where either is NaN."""
+    either = m.Or(a, b)
+    return m.Ne(m.where(a, 1, 0) + m.where(b, 1, 0), 0) if either is m.true else either
+
+
 def _sum_survives(a: Interval, b: Interval) -> bool:
     return not (a[1] == -b[0] == inf or b[1] == -a[0] == inf)
 
@@ -271,7 +277,7 @@ COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 for _name in COMPARISONS:
     _condition(_name, 2, getattr(operator, _name))
 _condition("and", 2, np.logical_and, conditions=2)
-_condition("or", 2, np.logical_or, conditions=2)
+_condition("or", 2, np.logical_or, conditions=2, form=_either)
 # SymPy's own Not would turn `not a < b` into `a >= b`, which differs where either is NaN.
 _condition("not", 1, np.logical_not, conditions=1, form=lambda m, holds: m.Eq(m.where(holds, 1, 0), 0))
 

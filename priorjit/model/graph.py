@@ -295,6 +295,9 @@ class Graph:
             return operands[1] if operands[0] else operands[2]
         if all(parent.stage is Stage.FIXED for parent in parents):
             return self.constant(value_of(operation)(*map(witness_of, operands)))
+        if operation in ("eq", "le", "ge", "ne") and operands[0] is operands[1]:
+            is_number = self.apply("le", operands[0], math.inf)  # SymPy would decide x == x, even for NaN
+            return self.apply("not", is_number) if operation == "ne" else is_number
         if operation in SHORTHANDS:
             return SHORTHANDS[operation].expansion(self.apply, *operands)
         operands = tuple([operand if isinstance(operand, Node) else float(operand) for operand in operands])

@@ -77,3 +77,13 @@ def test_a_comparison_with_an_undefined_value_is_false():
     x = prior.without_constraints().transform([[0.25] * 10, [0.75] * 10])
     assert x[:, -1].tolist() == [1, 0] and prior.allowed(x).tolist() == [False, True]
     assert prior.log_mass == pytest.approx(np.log(0.5), abs=2e-3)
+
+
+def test_no_comparison_is_true_for_its_form_alone():
+    prior = pj.compile("""
+        b = U(-1, 1)
+        same = sqrt(b) == sqrt(b)
+        differs = log(b) != log(b)
+        either = b < log1p(3 * b) or b >= log1p(3 * b)
+    """)
+    assert prior.transform([[0.25], [0.75]])[:, 1:].tolist() == [[0, 1, 0], [1, 0, 1]]
