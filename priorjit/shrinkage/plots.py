@@ -45,7 +45,7 @@ def _name(posterior: Any, position: int) -> str:
 def _list_effects(axis: Any, posterior: Any, chosen: np.ndarray) -> None:
     mean, rows = posterior.mean.ravel()[chosen], np.arange(len(chosen))
     if _has_signs(posterior):
-        (low, high), what = (end.ravel()[chosen] for end in posterior.interval(0.95)), "95% interval"
+        (low, high), what = posterior._interval_at(chosen, 0.95), "95% interval"
     else:
         (low, high), what = mean + np.outer([-2, 2], posterior.sd.ravel()[chosen]), "± 2 sd"
     axis.axvline(0, color="0.8", linewidth=1)

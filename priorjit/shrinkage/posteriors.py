@@ -145,22 +145,26 @@ class Posterior(Summaries):
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of equal-tailed credible intervals."""
-        low, high = self._shaped(self._ends(self._prior, checks.level("level", level)))
+        low, high = self._shaped(self._interval_at(np.arange(len(self._x)), checks.level("level", level)))
         return low, high
 
-    def _ends(self, prior: Prior, level: float) -> np.ndarray:
+    def _interval_at(self, chosen: np.ndarray, level: float) -> np.ndarray:
+        return self._ends(self._prior, chosen, level)
+
+    def _ends(self, prior: Prior, chosen: np.ndarray, level: float) -> np.ndarray:
         """Adjusted errors get only the tail beyond 0 right, so with `df` this uses Student's t itself."""
         self._require_tails("an interval")
-        ends = np.empty((2, len(self._x)))
-        for first in range(0, len(self._x), _CHUNK):
-            rows = slice(first, first + _CHUNK)
+        ends = np.empty((2, len(chosen)))
+        for first in range(0, len(chosen), _CHUNK):
+            part = slice(first, first + _CHUNK)
+            rows = chosen[part]
             x, s = self._x[rows], self._s[rows]
             noise = Noise(s[None], np.ones((1, len(s))))
             if self._student is not None:
                 moderated, df = (values[rows] for values in self._student)
                 scale = np.where((s > 0) & (s < np.inf), moderated, s)
                 noise = posterior_noise(prior, x, student_noise(scale, df))[0]
-            ends[:, rows] = [_quantiles(prior, x, noise, (1 - level) / 2, side) for side in (0, 1)]
+            ends[:, part] = [_quantiles(prior, x, noise, (1 - level) / 2, side) for side in (0, 1)]
         return ends
 
     def __repr__(self) -> str:

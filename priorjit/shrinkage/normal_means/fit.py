@@ -55,12 +55,15 @@ class NormalMeansFit(Posterior):
         Favouring the point mass is safe for discoveries, but where every effect is small it shrinks most
         intervals to [0, 0]. So they are widened to cover effects as large as the data leave possible.
         """
-        low, high = super().interval(level)
+        return super().interval(level)
+
+    def _interval_at(self, chosen: np.ndarray, level: float) -> np.ndarray:
+        ends = super()._interval_at(chosen, level)
         if self._dense_rival is None:
-            return low, high
+            return ends
         reach = self._prior._reach(float(np.median(self._s[(self._s > 0) & (self._s < np.inf)])))
-        dense = self._shaped(np.clip(self._ends(self._dense_rival, level), *reach))
-        return np.minimum(low, dense[0]), np.maximum(high, dense[1])
+        dense = np.clip(self._ends(self._dense_rival, chosen, level), *reach)
+        return np.array([np.minimum(ends[0], dense[0]), np.maximum(ends[1], dense[1])])
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"

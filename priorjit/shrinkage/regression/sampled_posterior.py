@@ -101,6 +101,9 @@ class SampledPosterior(Summaries):
         wide = np.clip([mean - z * sd, mean + z * sd], *self._prior._reach(float(sd.max())))
         return np.clip(wide[0], low - most, low), np.clip(wide[1], high, high + most)
 
+    def _interval_at(self, chosen: np.ndarray, level: float) -> np.ndarray:
+        return np.array(self.interval(level))[:, chosen]
+
     def cdf(self, threshold: Any) -> np.ndarray:
         """P(coefficient <= threshold), for one threshold or one for each column."""
         threshold = checks.thresholds(threshold, self.mean, self._axes)
