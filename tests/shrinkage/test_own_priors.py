@@ -187,20 +187,21 @@ def test_small_knots_that_share_a_bend_are_not_taken_for_noise():
     assert fit.residual_var == pytest.approx(noise.var(), rel=0.05)
 
 
-def test_nearly_collinear_columns_match_importance_sampling(monkeypatch):
+def test_nearly_collinear_columns_match_quadrature(monkeypatch):
     """The exact posterior is least squares' Student t, weighted by the Laplace density."""
     rng, t = np.random.default_rng(0), np.linspace(1, 2, 100)
     X = np.c_[t, t**2] - np.c_[t, t**2].mean(axis=0)
     y = X @ [8, -4] + 0.3 * rng.normal(size=100)
     best, squares = np.linalg.lstsq(X, y - y.mean())[:2]
-    draws = stats.multivariate_t(best, np.linalg.inv(X.T @ X) * squares / 96, 96).rvs(50_000, rng)
-    weights = np.exp(-1.5 * np.abs(draws).sum(axis=1))
-    monkeypatch.setattr(GibbsChain, "update_prior", lambda self: None)
+    shape = np.linalg.inv(X.T @ X) * squares / 96
+    grid = best + np.mgrid[-12:12:0.1, -12:12:0.1].reshape(2, -1).T @ np.linalg.cholesky(shape).T
+    weights = stats.multivariate_t(best, shape, 96).pdf(grid) * np.exp(-1.5 * np.abs(grid).sum(axis=1))
+    monkeypatch.setattr(GibbsChain, "learns_prior", False)
     monkeypatch.setattr(sampling, "_starting_prior", lambda *_: point_laplace())
-    fit = fit_regression(X, y, point_laplace(), null_weight=1, sweeps=1500)
-    sd = np.sqrt(np.diag(np.cov(draws.T, aweights=weights)))
-    assert (fit.coef - np.average(draws, 0, weights)) / sd == pytest.approx(0, abs=0.15)
-    assert fit.coef_sd == pytest.approx(sd, rel=0.12)
+    fit = fit_regression(X, y, point_laplace(), null_weight=1, sweeps=40_000)
+    sd = np.sqrt(np.diag(np.cov(grid.T, aweights=weights)))
+    assert (fit.coef - np.average(grid, 0, weights)) / sd == pytest.approx(0, abs=0.1)
+    assert fit.coef_sd == pytest.approx(sd, rel=0.06)
 
 
 def test_intervals_keep_the_sign_of_a_one_sided_prior():

@@ -55,7 +55,7 @@ def test_the_chain_matches_a_sum_over_all_models(takes_turns, monkeypatch):
         below = np.where(scale > 0, stats.t.cdf((0.5 - mean) / np.where(scale > 0, scale, 1), 58), 1)
         moments.append([mean, mean**2 + scale**2 * 58 / 56, sk[chosen] > 0, below])
     mean, square, pip, below = np.tensordot(special.softmax(logs), moments, 1)
-    monkeypatch.setattr(GibbsChain, "update_prior", lambda self: None)
+    monkeypatch.setattr(GibbsChain, "learns_prior", False)
     monkeypatch.setattr(sampling, "_starting_prior", lambda *_: Ash(sk, w))
     if takes_turns:
         monkeypatch.setattr(sampling, "_LARGE", 0)
@@ -200,3 +200,17 @@ def test_updating_a_fits_prior_leaves_the_fit_alone(study):
             each.prior.update_w([0.01, 100])
         for each in (pickle.loads(pickle.dumps(fit)), fit, restored):
             assert list(each.lfsr) == list(untouched.lfsr)
+
+
+def test_thinned_draws_are_every_fourth_of_the_same_chain(study, monkeypatch):
+    whole = fit_regression(*study[:2], sweeps=450, max_sweeps=450)
+    monkeypatch.setattr(sampling, "_MOST_VALUES", 1)
+    thinned = fit_regression(*study[:2], sweeps=450, max_sweeps=450)
+    assert np.array_equal(thinned.posterior.draws.toarray(), whole.posterior.draws.toarray()[::4])
+    assert list(thinned.coef) == list(whole.coef)
+
+
+def test_the_short_cut_to_the_point_mass_changes_no_draw(study, monkeypatch):
+    quick, model = fit_regression(*study[:2]), GibbsChain._model
+    monkeypatch.setattr(GibbsChain, "_model", lambda self: model(self)._replace(starts_with_null=False))
+    assert list(fit_regression(*study[:2]).coef) == list(quick.coef)

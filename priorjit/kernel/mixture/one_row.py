@@ -46,13 +46,14 @@ _SWEEPS = {
 }
 _DRAWING_SWEEPS = {
     "gibbs": (
-        "design which norms sigma numbers space moves theta coef labels residual",
+        "design which norms sigma null numbers space moves theta coef labels residual",
         """
         visited, pairs, products, for_sweep, for_swaps = moves
         model, state = (design, which, norms, sigma), (coef, labels, residual)
         table, work = pointer(numbers), pointer(space)
-        gibbs_sweep(draw_effect, model, table, work, visited, for_sweep, theta, state)
+        gibbs_sweep(draw_effect, model, null, table, work, visited, for_sweep, theta, state)
         gibbs_swaps(draw_effect, log_marginal_of_one, model, table, work, pairs, products, for_swaps, state)
+        return 0
         """,
     ),
     "draws": (

@@ -45,18 +45,13 @@ def _dense_prior(objective: Objective, coef: np.ndarray, sigma: float) -> tuple[
 
 def background(objective: Objective, sparse: GibbsChain) -> Background:
     chain = sparse.under(*_dense_prior(objective, sparse.coef, sparse.sigma))
-    norms, sweeps = (
-        objective.design.norms,
-        int(np.clip(_WORK / objective.design.cost, _LEAST_SWEEPS, _MOST_SWEEPS)),
-    )
-    sweeps = min(sweeps, _LEAST_SWEEPS + 2 * len(norms))
-    totals, size, kept = np.zeros((2, len(norms))), 0.0, range(sweeps // 3, sweeps)
-    for index in range(sweeps):
-        chain.sweep()
-        if index in kept:
-            mean, sd = chain.prior._run("moments", chain.theta, chain.sigma / norms).rows
-            totals += mean - sparse.coef, (mean - sparse.coef) ** 2 + sd**2
-            size += float(chain.prior._w @ chain.prior._fixed()) / len(kept)
-        chain.finish_sweep()
-    shift, square = totals / len(kept)
-    return Background(sparse.coef + shift, np.sqrt(np.maximum(square - shift**2, 0.0)), size)
+    sweeps = int(np.clip(_WORK / objective.design.cost, _LEAST_SWEEPS, _MOST_SWEEPS))
+    sweeps = min(sweeps, _LEAST_SWEEPS + 2 * len(chain.coef))
+    kept = sweeps - sweeps // 3
+    chain.advance(sweeps - kept)
+    chain.start_averaging("moments")
+    w = sum(trace.w.sum(axis=0) for trace in chain.run(kept)) / kept
+    origin, units, _, sums = chain.averages
+    shift, square = sums / kept
+    sd = units * np.sqrt(np.maximum(square - shift**2, 0.0))
+    return Background(origin + units * shift, sd, float(w @ chain.prior._fixed()))

@@ -33,7 +33,7 @@ for _name in TYPES:
 _POSITIONS = types.intp[::1]
 SWEEP_ARGUMENTS = (_POSITIONS, _POSITIONS, _VECTOR, types.float64, *[_VECTOR] * 5)
 GIBBS_ARGUMENTS = (
-    *(_POSITIONS, _VECTOR, types.float64, _VECTOR, _VECTOR),
+    *(_POSITIONS, _VECTOR, types.float64, types.float64, _VECTOR, _VECTOR),
     types.Tuple([_POSITIONS, types.intp[:, ::1], _VECTOR, _MATRIX, _MATRIX]),
     *(_VECTOR, _VECTOR, _POSITIONS, _VECTOR),
 )

@@ -72,20 +72,20 @@ class Columns(Design):
         offsets: Any = 0.0,
     ) -> None:
         """`offsets` have been taken from the columns already."""
-        self._storage, self.rows, self.means = storage, shape[0], np.zeros(shape[1])
+        self.storage, self.rows, self.means = storage, shape[0], np.zeros(shape[1])
         self._kernel = functools.partial(columns.kernel, storage)
-        self._arrays = (*arrays, self.means, np.zeros((shape[1], 0)))
+        self.arrays = (*arrays, self.means, np.zeros((shape[1], 0)))
         self.cost = arrays[0].size * (3 if len(arrays) > 1 else 1) + 200.0 * shape[1]
         self.columns = np.arange(shape[1])
         for _ in range(2):  # the second round removes the first's rounding, so a constant column is exactly 0
             self.means += self.transposed_times(np.ones(self.rows)) / self.rows
         squares = np.empty(shape[1])
-        self._kernel("squares")(self._arrays, self.rows, squares)
+        self._kernel("squares")(self.arrays, self.rows, squares)
         self.means = self.means + offsets  # a new array, since the kernels keep the old
         self._keep_varying(squares, basis)
-        self._arrays = (*self._arrays[:-1], self.loadings)
+        self.arrays = (*self.arrays[:-1], self.loadings)
 
-    def _padded(self, residual: np.ndarray) -> np.ndarray:
+    def padded(self, residual: np.ndarray) -> np.ndarray:
         """The form in which kernels hold a residual."""
         padded = np.zeros(self.rows + 1 + self.covariates)
         padded[: self.rows], padded[self.rows] = residual, residual.sum()
@@ -93,12 +93,12 @@ class Columns(Design):
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         out = np.zeros(self.rows + 1 + self.covariates)
-        self._kernel("times")(self._arrays, self.columns, coef, out)
+        self._kernel("times")(self.arrays, self.columns, coef, out)
         return self.projected(out[: self.rows])
 
     def transposed_times(self, residual: np.ndarray) -> np.ndarray:
         out = np.empty(len(self.columns))
-        self._kernel("transposed_times")(self._arrays, self.columns, self._padded(residual), out)
+        self._kernel("transposed_times")(self.arrays, self.columns, self.padded(residual), out)
         return out
 
     def subset(self, chosen: Any) -> Columns:
@@ -112,25 +112,8 @@ class Columns(Design):
 
     def gram(self) -> np.ndarray:
         out, column = np.empty((len(self.columns),) * 2), np.empty(self.rows + 1 + self.covariates)
-        self._kernel("gram")(self._arrays, self.columns, column, out)
+        self._kernel("gram")(self.arrays, self.columns, column, out)
         return out
-
-    def gibbs(
-        self,
-        prior: Prior,
-        sigma: float,
-        moves: tuple[np.ndarray, ...],
-        theta: np.ndarray,
-        coef: np.ndarray,
-        labels: np.ndarray,
-        residual: np.ndarray,
-    ) -> np.ndarray:
-        """The residual after a sweep of the Markov chain, which changes the other three vectors in place."""
-        family, table, padded = prior._family(), prior._table(), self._padded(residual)
-        model = self._arrays, self.columns, self.norms, sigma, table, family.work_space(table)
-        kernel = family.kernel("gibbs", self._storage, columns.gibbs_signature)
-        kernel(*model, moves, theta, coef, labels, padded)
-        return self.projected(padded[: self.rows])
 
     def sweep(
         self, prior: Prior | None, sigma: float, order: np.ndarray, coef: np.ndarray, residual: np.ndarray
@@ -143,10 +126,10 @@ class Columns(Design):
             kernel, table, work = self._kernel("lasso"), np.empty(0), np.empty(0)
         else:
             family, table = prior._family(), prior._table()
-            kernel = family.kernel("sweep", self._storage, columns.sweep_signature)
+            kernel = family.kernel("sweep", self.storage, columns.sweep_signature)
             work = family.work_space(table)
-        theta, coef, residual = np.empty(len(coef)), coef.copy(), self._padded(residual)
-        kernel(self._arrays, self.columns, order, self.norms, sigma, table, work, theta, coef, residual)
+        theta, coef, residual = np.empty(len(coef)), coef.copy(), self.padded(residual)
+        kernel(self.arrays, self.columns, order, self.norms, sigma, table, work, theta, coef, residual)
         return theta, coef, self.projected(residual[: self.rows])
 
 

@@ -16,15 +16,27 @@ _WORTH_MOVING = 1.5  # standard errors; a smaller effect dies and is born again 
 
 
 @inlined
+def _is_surely_null(null: float, z: float, pick: float) -> bool:
+    """Whether `draw` would pick the point mass. No component beats its density by more than exp(z² / 2)."""
+    return pick < null and pick * (null + (1.0 - null) * math.exp(0.5 * z * z)) < null
+
+
+@inlined
 def gibbs_sweep(
-    draw: Any, model: Any, table: Any, work: Any, visited: Any, uniforms: Any, theta: Any, state: Any
-) -> None:
-    """Draw each visited coefficient given the others. `theta` gets the estimates that the draws rested on."""
+    draw: Any, model: Any, null: float, table: Any, work: Any,
+    visited: Any, uniforms: Any, theta: Any, state: Any,
+) -> None:  # fmt: skip
+    """Draw each visited coefficient given the others. `theta` gets the estimates that the draws rested on.
+    `null` is the weight of the first component if that is a point mass at 0, and otherwise 0."""
     (design, columns, norms, sigma), (coef, labels, residual) = model, state
     for at in range(len(visited)):
         j = visited[at]
         theta[j] = coef[j] + dot(design, columns[j], residual) / (norms[j] * norms[j])
-        drawn, labels[j] = draw(theta[j], sigma / norms[j], table, work, uniforms[0, at], uniforms[1, at])
+        error, pick = sigma / norms[j], uniforms[0, at]
+        if _is_surely_null(null, theta[j] / error, pick):
+            drawn, labels[j] = 0.0, 0
+        else:
+            drawn, labels[j] = draw(theta[j], error, table, work, pick, uniforms[1, at])
         if drawn != coef[j]:
             add(design, columns[j], coef[j] - drawn, residual)
             coef[j] = drawn

@@ -52,10 +52,14 @@ def under_noise(prior: Prior, sigma: float) -> Prior:
 
 
 class Objective:
-    """`y` is centred. `tick` is called after each pass over the design."""
+    """`y` is centred. `tick` is told of passes over the design."""
 
     def __init__(
-        self, design: Design, y: np.ndarray, tick: Callable[[], object] = lambda: None, null_weight: float = 1
+        self,
+        design: Design,
+        y: np.ndarray,
+        tick: Callable[[int], object] = lambda _: None,
+        null_weight: float = 1,
     ) -> None:
         self.design, self.y, self._tick, self.null_weight = design, y, tick, null_weight
         self.rows = len(y) - design.covariates  # as in the peers, the intercept costs none
@@ -64,9 +68,9 @@ class Objective:
         self.null_elbo = -self.rows * (0.5 + math.log(math.sqrt(2 * math.pi) * self.spread))
         self.passes = 0
 
-    def count_pass(self) -> None:
-        self.passes += 1
-        self._tick()
+    def count_pass(self, count: int = 1) -> None:
+        self.passes += count
+        self._tick(count)
 
     def state(
         self, prior: Prior, sigma: float, theta: np.ndarray, residual: np.ndarray | None = None

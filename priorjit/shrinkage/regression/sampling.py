@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from priorjit.kernel.mixture.jobs import Role
 from priorjit.shrinkage.base import BoundedPrior, Prior
 from priorjit.shrinkage.normal_means.estimation import fit_prior
 from priorjit.shrinkage.regression.background import Background, background
-from priorjit.shrinkage.regression.chain import GibbsChain
+from priorjit.shrinkage.regression.chain import GibbsChain, Trace
 from priorjit.shrinkage.regression.designs import Design
-from priorjit.shrinkage.regression.objective import Objective, State, under_noise
+from priorjit.shrinkage.regression.objective import Objective, State, squared, under_noise
 
 _BATCH = 50  # sweeps; the scatter of the batches' means measures the chain's own noise
 _LEAST_SETTLING, _MOST_SETTLING = 100, 400
+_SEARCH_INTERVAL, _REVISION_INTERVAL = 10, 20  # sweeps, for correlated partners and of the schedule
 _SETTLING_WORK, _SPARE_WORK = 6e8, 2e9  # sweeps times the design's cost
 _MOST_SPARE_SWEEPS = 2000
 _LARGE, _WIDE = 2e6, 1000  # the cost and the columns from which quiet columns take turns
@@ -56,9 +58,44 @@ class _Schedule:
             turns = np.arange(len(self._norms)) % self._turns
             self._lists = [np.flatnonzero(self._is_busy | (turns == turn)) for turn in range(self._turns)]
 
-    def next(self) -> np.ndarray:
-        self._turn += 1
-        return self._lists[self._turn % len(self._lists)]
+    def turns(self, sweeps: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Counts that sum to `sweeps`, each with the columns to visit."""
+        if len(self._lists) == 1:
+            yield sweeps, self._lists[0]
+            return
+        for _ in range(sweeps):
+            self._turn += 1
+            yield 1, self._lists[self._turn % len(self._lists)]
+
+
+class _Draws:
+    """The coefficients after each sweep, held as the parts of a sparse array."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self._stride = width, 1
+        self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # values, columns, rows' lengths
+        self._rows = self._values = 0
+
+    def add(self, coef: np.ndarray, earlier_sweeps: int) -> None:
+        coef = coef[-earlier_sweeps % self._stride :: self._stride]
+        rows, columns = np.divmod(np.flatnonzero(coef != 0), self._width)
+        lengths = np.bincount(rows, minlength=len(coef))
+        self._parts.append((coef[rows, columns], columns.astype(np.int32), lengths))
+        self._rows, self._values = self._rows + len(coef), self._values + len(rows)
+
+    def thin(self) -> None:
+        """If they take too much room, keep every second draw, also from now on."""
+        if self._rows >= 2 * _LEAST_DRAWS and self._values > _MOST_VALUES:
+            kept = self.matrix()[::2]
+            self._parts = [(kept.data, kept.indices, np.diff(kept.indptr))]
+            self._rows, self._values, self._stride = kept.shape[0], kept.nnz, 2 * self._stride
+
+    def matrix(self) -> Any:
+        from scipy import sparse
+
+        values, columns, lengths = map(np.concatenate, zip(*self._parts, strict=True))
+        starts = np.append(0, np.cumsum(lengths))
+        return sparse.csr_array((values, columns, starts), shape=(self._rows, self._width))
 
 
 class _Tally:
@@ -66,44 +103,28 @@ class _Tally:
 
     def __init__(self, chain: GibbsChain, norms: np.ndarray) -> None:
         self._chain, self._norms, self.sweeps = chain, norms, 0
-        # Moments are about the start and in its standard errors, so they neither cancel nor underflow.
-        self._origin, self._units = chain.coef.copy(), chain.sigma / norms
         self._totals, self._batch_squares = np.zeros((2, 5, len(norms)))
         self._w, self._variance = np.zeros(len(chain.prior._w)), 0.0
-        self._draws: list[tuple[np.ndarray, np.ndarray]] = []
-        self._stride, self._batches = 1, 0
-        self._latest = self._given_the_others(slice(None))
+        self._draws, self._batches = _Draws(len(norms)), 0
+        chain.start_averaging("summaries")
+        chain.advance(1)  # over all the columns, so that each has a latest value
 
-    def _given_the_others(self, visited: Any) -> np.ndarray:
-        chain, theta = self._chain, self._chain.theta[visited]
-        rows = chain.prior._run(
-            "summaries", theta, chain.sigma / self._norms[visited], np.zeros(len(theta))
-        ).rows
-        rows[0] -= self._origin[visited]
-        rows[:2] /= self._units[visited]
-        rows[1] = rows[1] ** 2 + rows[0] ** 2
-        return rows
+    def _keep(self, trace: Trace) -> None:
+        self._w += trace.w.sum(axis=0)
+        self._variance += squared(trace.sigma)
+        self._draws.add(trace.coef, self.sweeps)
+        self.sweeps += len(trace.sigma)
 
     def run_batch(self, sweeps: int, schedule: _Schedule) -> None:
-        chain, sums = self._chain, np.zeros_like(self._totals)
-        for _ in range(sweeps):
-            visited = schedule.next()
-            chain.sweep(visited)
-            place = visited if len(visited) < len(self._norms) else slice(None)
-            self._latest[:, place] = self._given_the_others(place)
-            sums += self._latest
-            chain.finish_sweep()
-            self._w += chain.prior._w
-            self._variance += chain.sigma**2
-            if self.sweeps % self._stride == 0:
-                used = chain.coef.nonzero()[0]
-                self._draws.append((used.astype(np.int32), chain.coef[used]))
-            self.sweeps += 1
+        sums = self._chain.averages.sums
+        sums[:] = 0.0
+        for count, visited in schedule.turns(sweeps):
+            for trace in self._chain.run(count, visited):
+                self._keep(trace)
         self._totals += sums
         self._batch_squares += sums**2 / sweeps
         self._batches += 1
-        if len(self._draws) >= 2 * _LEAST_DRAWS and sum(len(used) for used, _ in self._draws) > _MOST_VALUES:
-            self._draws, self._stride = self._draws[::2], 2 * self._stride
+        self._draws.thin()
 
     def _variances(self) -> np.ndarray:
         mean, square = self._totals[:2] / self.sweeps
@@ -119,16 +140,11 @@ class _Tally:
         return float(np.sqrt(max(in_mean.max(), in_sign.max(), 0.0)))
 
     def result(self) -> Sampled:
-        from scipy import sparse
-
-        columns, values = zip(*self._draws, strict=True)
-        starts = np.cumsum([0, *map(len, columns)])
-        draws = sparse.csr_array(
-            (np.concatenate(values), np.concatenate(columns), starts), shape=(len(columns), len(self._norms))
-        )
+        draws = self._draws.matrix()
         means, variance = self._totals / self.sweeps, self._variance / self.sweeps
         prior = under_noise(self._chain.prior._replaced(_w=self._w / self.sweeps), variance**0.5)
-        mean, sd = self._origin + self._units * means[0], self._units * np.sqrt(self._variances())
+        origin, units = self._chain.averages[:2]
+        mean, sd = origin + units * means[0], units * np.sqrt(self._variances())
         converged = self.noise() <= _ADEQUATE
         return Sampled(mean, sd, np.minimum(means[2:], 1.0), draws, prior, variance, self.sweeps, converged)
 
@@ -154,11 +170,11 @@ def sample(
     )
     settling = min(len(start.coef) / 3, _SETTLING_WORK / design.cost, _MOST_SETTLING)
     schedule = _Schedule(chain, design)
-    for index in range(max(int(settling), _LEAST_SETTLING)):
-        chain.find_partners()
-        chain.sweep(schedule.next())
-        chain.finish_sweep()
-        if index % 20 == 19:
+    for done in range(_SEARCH_INTERVAL, max(int(settling), _LEAST_SETTLING) + 1, _SEARCH_INTERVAL):
+        chain.find_partners(_SEARCH_INTERVAL)
+        for count, visited in schedule.turns(_SEARCH_INTERVAL):
+            chain.advance(count, visited)
+        if done % _REVISION_INTERVAL == 0:
             schedule.revise()
     tally, spare = _Tally(chain, design.norms), min(_SPARE_WORK / design.cost, _MOST_SPARE_SWEEPS)
     while tally.sweeps < max_sweeps:
