@@ -1,7 +1,9 @@
-"""Shrinkage priors against JAX, ashr, mixsqp, scikit-learn and GradVI. Absent peers are skipped."""
+"""Shrinkage priors against JAX, Numba, SciPy, ashr, mixsqp, scikit-learn and GradVI, where installed."""
 
 import functools
 import importlib.util
+import io
+import math
 import shutil
 import subprocess
 import sys
@@ -9,10 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import sympy as sp
+from command_line import measured
 from harness import Result, best_times, compare, report
 from scipy import special
+from scipy.optimize.elementwise import find_root
 
 import priorjit as pj
 
@@ -36,6 +41,16 @@ seconds <- system.time(
   fit <- ashr::ash(data[, 1], data[, 2], outputlevel = c("fitted_g", "loglik"))
 )[["elapsed"]]
 cat(sprintf("%.3f %.10f", seconds, fit$loglik + 9 * log(fit$fitted_g$pi[1])))
+"""
+# The command's job as a whole process.
+ASHR_COMMAND = """
+table <- read.csv(commandArgs(TRUE)[1])
+write.csv(cbind(table, ashr::ash(table$x, table$s, mixcompdist = "normal")$result), stdout())
+"""
+SCRIPT = """
+import sys, pandas, priorjit
+table = pandas.read_csv(sys.argv[1])
+pandas.concat([table, priorjit.fit_normal_means(table.x, table.s).table()], axis=1).to_csv(sys.stdout)
 """
 DECLARED = """
     null  = Hyper(0.5, low=0, high=1)
@@ -112,6 +127,141 @@ def kernels():
     yield from against("point-Laplace", point_laplace(), laplace)
 
 
+@numba.njit(fastmath=True)
+def plain_means(x, s, w):
+    """An Ash's posterior means, as a user would write them in Numba."""
+    means = np.empty(len(x))
+    for i in range(len(x)):
+        total = shrunk = 0.0
+        for k in range(len(w)):
+            precision = 1 / (s[i] ** 2 + SK[k] ** 2)
+            share = w[k] * math.exp(-0.5 * x[i] ** 2 * precision) * math.sqrt(precision)
+            total += share
+            shrunk += share * SK[k] ** 2 * precision
+        means[i] = x[i] * shrunk / total
+    return means
+
+
+@numba.njit(fastmath=True)
+def plain_gradient(x, s, w):
+    gradient, density = np.zeros(len(w)), np.empty(len(w))
+    for i in range(len(x)):
+        total = 0.0
+        for k in range(len(w)):
+            precision = 1 / (s[i] ** 2 + SK[k] ** 2)
+            density[k] = math.exp(-0.5 * x[i] ** 2 * precision) * math.sqrt(precision)
+            total += w[k] * density[k]
+        for k in range(len(w)):
+            gradient[k] += density[k] / total
+    return gradient
+
+
+def jitted_kernels():
+    """`g.kernels`, called from a user's `@njit` code."""
+    g = pj.Ash(SK)
+    shrink, gradient, em_step = g.kernels.shrink, g.kernels.gradient, g.kernels.em_step
+    jobs = {
+        "shrink": (lambda x, s, w: shrink(x, s, w), lambda x, s, w: plain_means(x, s, w)),
+        "gradient": (lambda x, s, w: gradient(x, s, w)[1], lambda x, s, w: plain_gradient(x, s, w)),
+        "em_step": (lambda x, s, w: em_step(x, s, w), lambda x, s, w: w * plain_gradient(x, s, w) / len(x)),
+    }
+    for job, functions in jobs.items():
+        jitted = [numba.njit(function) for function in functions]
+        for rows in (100, 10**5):
+            ours, theirs = (functools.partial(each, *estimates(rows), g.w.copy()) for each in jitted)
+            np.testing.assert_allclose(ours(), theirs(), rtol=1e-9)
+            yield compare(f"Ash in `@njit`: {job}, {rows:,} rows", ours, {"a loop in Numba": theirs})
+
+
+def scipy_intervals(x, s, w):
+    """The same 95% intervals, by SciPy's vectorised root finder on the posterior's CDF."""
+    variance = s[:, None] ** 2 + SK**2
+    shares = special.softmax(np.log(w) - (np.log(variance) + x[:, None] ** 2 / variance) / 2, axis=1)
+    means, sds = (x[:, None] * SK**2 / variance)[:, 1:], (s[:, None] * SK / np.sqrt(variance))[:, 1:]
+
+    def slab_cdf(b, rows, target=0.0):
+        return (shares[rows, 1:] * special.ndtr((b[:, None] - means[rows]) / sds[rows])).sum(axis=1) - target
+
+    ends, negative = np.zeros((2, len(x))), slab_cdf(np.zeros(len(x)), slice(None))
+    for end, level in zip(ends, (0.025, 0.975), strict=True):
+        is_positive = negative + shares[:, 0] < level
+        rows = np.flatnonzero(is_positive | (negative > level))  # the others end at the point mass
+        reach, target = np.abs(x[rows]) + 3 * s[rows], (level - is_positive * shares[:, 0])[rows]
+        end[rows] = find_root(slab_cdf, (-reach, reach), args=(rows, target)).x
+    return ends
+
+
+def intervals():
+    g = pj.Ash(SK, sparsity=0.8)
+    for rows in (100, 10**5):
+        x, s = estimates(rows)
+
+        def ours(x=x, s=s):
+            return pj.posterior(x, s, g).interval(0.95)
+
+        theirs = functools.partial(scipy_intervals, x, s, g.w)
+        np.testing.assert_allclose(ours(), theirs(), atol=1e-7)
+        yield compare(f"credible intervals, {rows:,} rows", ours, {"SciPy's find_root": theirs}, rounds=2)
+
+
+def plots():
+    """Each picture saved as a PNG, against matplotlib alone on numbers that are ready."""
+    from matplotlib import pyplot
+
+    def saved(draw, *arguments):
+        figure = draw(*arguments)
+        figure.savefig(io.BytesIO(), format="png")
+        pyplot.close(figure)
+
+    def effects(x, y, mean, ends):
+        figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
+        left.plot(x, y, ".", markersize=3, label="effects")
+        left.legend(loc="upper left")
+        top = np.argsort(-np.abs(mean))[:15]
+        right.hlines(top.astype(str), ends[0][top], ends[1][top])
+        right.plot(mean[top], top.astype(str), "o")
+        return figure
+
+    def band(y, fitted, ends):
+        figure, axis = pyplot.subplots(figsize=(9, 3.6), layout="constrained")
+        axis.plot(y, ".", markersize=3)
+        axis.fill_between(np.arange(len(y)), *ends, alpha=0.3, label="95% band")
+        axis.plot(fitted, label="fitted")
+        figure.legend(loc="outside lower center", ncols=2)
+        return figure
+
+    (x, s), y = estimates(10**5), series(4096, 1)
+    means, model, curve = (
+        pj.fit_normal_means(x, s),
+        pj.fit_regression(*study(200, 1000, 10)),
+        pj.fit_trend(y, 1),
+    )
+    for job, fit, *plain in [
+        ("10⁵ normal means", means, effects, x, means.mean, means.mean, means.interval()),
+        ("a regression", model, effects, range(1000), model.pip, model.coef, model.posterior.interval()),
+        ("a trend", curve, band, y, curve.fitted, curve.interval()),
+    ]:
+        ours, theirs = functools.partial(saved, fit.plot), functools.partial(saved, *plain)
+        yield compare(f"plot of {job}", ours, {"matplotlib alone": theirs}, goal=1 / 1.2, rounds=2)
+
+
+def command():
+    """`priorjit shrink` as a whole process, with its kernels cached."""
+    with tempfile.TemporaryDirectory() as folder:
+        table, script = Path(folder) / "table.csv", Path(folder) / "shrink.R"
+        script.write_text(ASHR_COMMAND)
+        for rows in (1000, 10**5):
+            np.savetxt(table, np.transpose(estimates(rows)), "%.6g", ",", header="x,s", comments="")
+            job = f"`priorjit shrink`, {rows:,} rows"
+            ours, _ = measured("-m", "priorjit", "shrink", table, "--x", "x", "--s", "s")
+            yield Result(job, ours, measured("-c", SCRIPT, table)[0], "our own fit, with pandas", goal=1)
+            if shutil.which("Rscript"):
+                call = functools.partial(subprocess.run, ["Rscript", script, table], capture_output=True)
+                seconds, peer = once(call)
+                if not peer.returncode:
+                    yield Result(job, ours, seconds, "ashr, by Rscript")
+
+
 def in_r(script, *arrays):
     """The seconds and the objective that the script prints, or None if it fails."""
     with tempfile.TemporaryDirectory() as folder:
@@ -154,13 +304,21 @@ def declared():
             yield compare(f"declared {name}: {job}, {rows:,} rows", ours, {peer: theirs}, goal=1 / 1.2)
 
 
+def study(rows, columns, effects):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    signal = X[:, rng.choice(columns, effects, replace=False)] @ rng.normal(size=effects)
+    return X, signal + 0.8 * signal.std() * rng.normal(size=rows)
+
+
 def regression():
     from sklearn.linear_model import LassoCV
 
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(500, 10_000))
-    signal = X[:, rng.choice(10_000, 20, replace=False)] @ rng.normal(size=20)
-    y = signal + 0.8 * signal.std() * rng.normal(size=500)
+    for rows, columns, effects in (100, 20, 5), (200, 1000, 10):
+        data = study(rows, columns, effects)
+        ours, theirs = (functools.partial(fit, *data) for fit in (pj.fit_regression, LassoCV(cv=5).fit))
+        yield compare(f"fit_regression, sampled, {rows} × {columns:,}", ours, {"LassoCV": theirs})
+    X, y = study(500, 10_000, 20)
     peer, _ = once(lambda: LassoCV(cv=5).fit(X, y))
     for method, goal in {"auto": 5, "variational": 8, "coordinate": 8, "gradient": 2}.items():
         ours = fastest(lambda method=method: pj.fit_regression(X, y, method=method))
@@ -208,6 +366,10 @@ def run():
         yield from kernels()
     if shutil.which("Rscript"):
         yield from normal_means()
+    yield from jitted_kernels()
+    yield from intervals()
+    yield from plots()
+    yield from command()
     yield from declared()
     yield from regression()
     for degree in range(3):
