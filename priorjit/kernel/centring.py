@@ -4,19 +4,59 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from priorjit.derive.operations import LogJacobian
+from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel.cells import Builder, Cell, Operand
 from priorjit.kernel.recovery import invert_path, log_jacobians
-from priorjit.model.graph import Node, Value
+from priorjit.model.graph import Node, Stage, Value, ancestors, is_nonzero, range_of
 from priorjit.model.ownership import Owner
 
 _UNBOUNDED = 1e300
 
 
+def _may_sit_on_a_pole(node: Node) -> bool:
+    if node.operation not in FUNCTIONS:
+        return False
+    operands = node.values_in
+    return any(
+        kind in ("log", "pole") and (point != 0 or not is_nonzero(operands[position]))
+        for kind, position, point in FUNCTIONS[node.operation].singularities(*map(range_of, operands))
+    )
+
+
+def _may_be_infinite(end: Value) -> bool:
+    """With positive probability, as the upper end of a generalised Pareto whose shape has either sign."""
+    infinite: set[Node] = set()
+
+    def is_infinite(value: Value) -> bool:
+        return value in infinite if isinstance(value, Node) else math.isinf(value)
+
+    def is_finite(node: Node) -> bool:
+        return node.draw is not None or all(map(math.isfinite, node.range))
+
+    for node in ancestors([end], is_finite) if isinstance(end, Node) else ():
+        if is_finite(node):
+            continue
+        operands = node.values_in
+        if node.operation in ("min", "max"):  # which ignore one of the infinities
+            ignored = math.inf if node.operation == "min" else -math.inf
+            operands = [value for value in operands if value != ignored]
+        is_given = node.stage is Stage.FIXED and np.isinf(node.values).any()
+        if is_given or _may_sit_on_a_pole(node) or any(map(is_infinite, operands)):
+            infinite.add(node)
+    return is_infinite(end)
+
+
 def _ends(owner: Owner) -> tuple[Value, Value]:
-    """Bounds that hold the column's support."""
+    """Bounds that hold the column's support. Each is infinite in every row, or in none."""
     if not owner.path:
-        return owner.law.low, owner.law.high
+        law = owner.law
+        return (
+            law.bounds[0] if _may_be_infinite(law.low) else law.low,
+            law.bounds[1] if _may_be_infinite(law.high) else law.high,
+        )
     low, high = (end if abs(end) < _UNBOUNDED else end * math.inf for end in owner.column.range)
     return low, high
 

@@ -69,6 +69,24 @@ def test_centred_columns_with_bounds_a_factor_and_a_constraint():
     assert density.normalised and prior.allowed(density.columns(density.starts(rng=0))).all()
 
 
+@pytest.mark.parametrize("k", [-0.4, 0.5])
+def test_a_centred_column_whose_bound_is_infinite_in_some_rows(k):
+    prior = pj.compile("""
+        k = N(0, 1)
+        x = GeneralizedPareto(k)
+        y = Truncated(N(0, 1), low=where(k > 0, -inf, -1), high=3 + k)
+    """)
+
+    def by_hand(z):
+        k, x, y = z[0], np.exp(z[1]), 3 + z[0] - np.exp(z[2])
+        total = stats.norm.logpdf(k) + stats.genpareto.logpdf(x, k) + z[1] + z[2]
+        return total + stats.truncnorm.logpdf(y, -np.inf if k > 0 else -1, 3 + k) - 0.5 * (y - 1) ** 2
+
+    density = pj.samplers.log_density(prior, groups, (np.ones(1), 1.0), centred=["x", "y"])
+    check_value_and_gradient(density, by_hand, np.array([k, 0.6, 0.4]))
+    assert density(np.array([-0.4, 1.0, 0.4]), np.empty(3)) == -np.inf
+
+
 def test_a_tight_prior_is_not_normalised_unless_asked_and_still_gives_starts():
     prior = pj.compile("a = N(0, 1)\nb = N(0, 1)\nrequire a > 6\nfactor -(b - 1)^2 / 2e-8")
     density, gradient = pj.samplers.log_density(prior, groups, (np.ones(1), 1.0)), np.empty(2)
