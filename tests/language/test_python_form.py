@@ -158,10 +158,13 @@ def test_numpy_gives_what_it_gives_on_numbers():
                 np.linalg.norm(pair),
                 *np.diff(pair),
             ],
+            *[np.nan_to_num(np.sqrt(a - b)), *np.nan_to_num(np.log(pair - 1), nan=7)],
+            *np.nan_to_num(np.exp(900 * pair) * (1 - pair), neginf=-3),
             *[*(matrix * a).sum(axis=0), *np.sign(np.concatenate([pair, [2]]) - 1), *np.outer(pair, pair)[0]],
         ]
 
-    expected = forms(0.6, 1.6, np.array([0.6, 1.6]))
+    with np.errstate(all="ignore"):
+        expected = forms(0.6, 1.6, np.array([0.6, 1.6]))
     assert derived(lambda a, b: forms(a, b, pj.abs([a, b]))) == pytest.approx(np.delete(expected, -3))
 
 

@@ -121,6 +121,16 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
     return VECTOR_FUNCTIONS["linspace"](start, stop, num + (not endpoint))[:num]
 
 
+def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    """NumPy's own returns objects as they are."""
+    if not copy:
+        raise TypeError("`copy=False` of `nan_to_num` does not work on draws; use its result.")
+    largest = np.finfo(float).max
+    result = np.where(x == x, x, nan)
+    result = np.where(x == math.inf, largest if posinf is None else posinf, result)
+    return np.where(x == -math.inf, -largest if neginf is None else neginf, result)
+
+
 _REARRANGING = (
     "reshape ravel transpose moveaxis swapaxes flip roll take squeeze expand_dims broadcast_to repeat tile"
 )
@@ -141,6 +151,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: functools.partial(elementwise, "where"),
     np.choose: choose,
     np.linspace: _linspace,
+    np.nan_to_num: _nan_to_num,
     np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: _clip(
         a, min if a_min is None else a_min, max if a_max is None else a_max
     ),
