@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from priorjit.functions.intervals import opened
 from priorjit.language.errors import nearest
 from priorjit.model.columns import Column
 from priorjit.model.elements import Elements
@@ -27,7 +28,6 @@ LEVELS = np.concatenate([_TAIL, np.arange(20, 1981) / 2000, 1 - _TAIL[::-1]])
 _VALUES_AT_ONCE = 2**20
 _MOST_COMPUTED, _MOST_KEPT = 2**26, 2**23  # values, in a sample of the default size
 _LEAST_ROWS, _LEAST_SHARE = 500, 1e-5
-_UNBOUNDED = 1e300
 
 
 def chosen_columns(prior: Prior, names: str | Iterable[str] | None) -> list[int]:
@@ -118,9 +118,7 @@ class Marginals:
                     node.operation == "take" and node.operands == (column.node, element)
                 ):
                     low, high = max(low, least), min(high, most)
-            self.supports[k] = tuple(
-                end if abs(end) < _UNBOUNDED else end * math.inf for end in map(float, (low, high))
-            )
+            self.supports[k] = opened((float(low), float(high)))
 
         self.curves: dict[int, np.ndarray] = {}  # the exact quantiles at LEVELS
         self._falling: set[int] = set()

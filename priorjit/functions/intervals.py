@@ -13,6 +13,12 @@ ANYTHING = (-inf, inf)
 _SLACK = 1e-14  # in half turns, so that a bound typed as pi counts as pi
 
 
+def opened(x: Interval) -> Interval:
+    """With infinity for an end that is only where the floats end."""
+    low, high = (float(end) if abs(end) < 1e300 else end * inf for end in x)
+    return low, high
+
+
 def hull(*values: float) -> Interval:
     defined = [value for value in values if value == value]
     return (float(min(defined)), float(max(defined))) if defined else ANYTHING

@@ -8,12 +8,11 @@ import numpy as np
 
 from priorjit.derive.operations import LogJacobian
 from priorjit.functions.catalogue import FUNCTIONS
+from priorjit.functions.intervals import opened
 from priorjit.kernel.cells import Builder, Cell, Operand
 from priorjit.kernel.recovery import invert_path, log_jacobians
 from priorjit.model.graph import Node, Stage, Value, ancestors, is_nonzero, range_of
 from priorjit.model.ownership import Owner
-
-_UNBOUNDED = 1e300
 
 
 def _may_sit_on_a_pole(node: Node) -> bool:
@@ -57,8 +56,7 @@ def _ends(owner: Owner) -> tuple[Value, Value]:
             law.bounds[0] if _may_be_infinite(law.low) else law.low,
             law.bounds[1] if _may_be_infinite(law.high) else law.high,
         )
-    low, high = (end if abs(end) < _UNBOUNDED else end * math.inf for end in owner.column.range)
-    return low, high
+    return opened(owner.column.range)
 
 
 def _is_finite(end: Value) -> bool:

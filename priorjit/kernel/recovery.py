@@ -8,6 +8,7 @@ import numpy as np
 
 from priorjit.derive.operations import Inverse, LogJacobian, OfLaw, Repair
 from priorjit.functions.catalogue import FUNCTIONS
+from priorjit.functions.intervals import opened
 from priorjit.kernel import operations as op
 from priorjit.kernel.cells import Builder, Cell, Operand
 from priorjit.kernel.simplexes import OFF_SUPPORT as OFF_SUPPORT
@@ -16,7 +17,6 @@ from priorjit.model.graph import Node
 from priorjit.model.laws import Law
 from priorjit.model.ownership import Inversion, Owner
 
-_UNBOUNDED = 1e300
 _TYPED = 1e-13  # relative; a value that was typed, or that rests on other recovered draws, is this far off
 
 
@@ -45,7 +45,7 @@ def _invert(builder: Builder, step: Inversion, error: Operand, margin: float) ->
         return 0.0
     others = [builder.cell(v) for k, v in enumerate(node.operands) if k != position]
     rest = margin, offset, sign, *node.range, *others
-    is_bounded = min(map(abs, (*node.range, *operand.range))) < _UNBOUNDED
+    is_bounded = any(map(math.isfinite, opened(node.range) + opened(operand.range)))
     inverse = Inverse(node.operation, position, branch, "bounded operand" if is_bounded else "operand")
     # Without bounds the error is not read, and naming it would keep its steps in the kernel.
     operands = *operand.range, result, error if is_bounded else 0.0, *rest

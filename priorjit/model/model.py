@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from priorjit.functions.catalogue import is_logical
+from priorjit.functions.intervals import opened
 from priorjit.language.errors import MOST_COLUMNS, PriorError, nearest
 from priorjit.language.syntax import Tree
 from priorjit.model.calls import Context
@@ -28,8 +30,6 @@ from priorjit.model.named import Named
 from priorjit.model.ownership import Owner, find_owners
 from priorjit.model.statements import Statements
 from priorjit.model.views import View, items_of
-
-_UNBOUNDED = 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +164,7 @@ def _annotated(columns: list[Column], annotations: Sequence[Tree]) -> list[Colum
 def _check_columns(columns: Sequence[Column], free: set[Node], names_are_plain: bool) -> None:
     for column in columns:
         if "periodic" in column.notes and (
-            column.node not in free or max(map(abs, column.node.range)) > _UNBOUNDED
+            column.node not in free or any(map(math.isinf, opened(column.node.range)))
         ):
             reason = "has no bounded support" if column.node in free else "is derived, not free"
             raise PriorError(f"`{column.label()}` cannot be periodic: it {reason}.", column.statement.span)

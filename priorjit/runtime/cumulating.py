@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from priorjit.functions.intervals import opened
 from priorjit.model.graph import Node, Stage, stage_of
 from priorjit.model.laws import Law
 from priorjit.runtime.callers import Caller
 from priorjit.runtime.program import Program
 
 LEAST_ROWS = 1000  # whose integrals take about as long as filling a table
-_UNBOUNDED = 1e300
 
 
 def _cumulated(law: Law) -> Law | None:
@@ -29,8 +28,7 @@ def _cumulated(law: Law) -> Law | None:
         for end, by_row in zip(law.own, varies, strict=False)
     ):
         return None  # each element would need a table
-    ends = tuple(end if abs(end) < _UNBOUNDED else math.copysign(math.inf, end) for end in law.bounds)
-    return law._replace(name="Cumulated", own=ends, inner=(law,), detail=varies)
+    return law._replace(name="Cumulated", own=opened(law.bounds), inner=(law,), detail=varies)
 
 
 def cumulated_laws(laws: Mapping[Node, Law]) -> dict[Node, Law]:

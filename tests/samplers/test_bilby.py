@@ -231,10 +231,12 @@ def test_independent_columns_work_in_another_dict(tmp_path):
     priors.to_json(tmp_path, "plain")
     for same in priors, PriorDict.from_json(tmp_path / "plain_prior.json"):
         assert same.ln_prob({"a": 1.0, "b": 1.0, "c": 1.0}) == pytest.approx(stats.norm.logpdf(1) - np.log(8))
-    # No likelihood: bilby 2.8 cannot evaluate one on a grid under NumPy 2.4, whatever the prior.
     grid = bilby.core.grid.Grid(None, as_bilby("b = U(0, 4)"), 101)
     assert grid.sample_points["b"] == pytest.approx(np.linspace(0, 4, 101))
     assert grid.ln_prior == pytest.approx(np.log(1 / 4))
+    if np.lib.NumpyVersion(np.__version__) < "2.4.0":  # then bilby 2.8 fails on a likelihood, with any prior
+        grid = bilby.core.grid.Grid(near("b", 2), as_bilby("b = U(0, 4)"), 101)
+        assert grid.ln_evidence == pytest.approx(np.log(np.sqrt(np.pi / 2) / 4), abs=1e-3)
 
 
 @pytest.mark.parametrize("attribute", ["minimum", "maximum", "name", "sigma"])
