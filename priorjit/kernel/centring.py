@@ -63,6 +63,20 @@ def _is_finite(end: Value) -> bool:
     return isinstance(end, Node) or math.isfinite(end)
 
 
+def level_of(builder: Builder, owner: Owner) -> Operand:
+    """The inverse of `add_centred`."""
+    (low, high), value = _ends(owner), builder.cell(owner.column)
+    if not _is_finite(low) and not _is_finite(high):
+        return value
+
+    def log_distance(end: Value) -> Operand:
+        if not _is_finite(end):
+            return 0.0
+        return builder.add("log", builder.add("abs", builder.add("sub", value, builder.cell(end))))
+
+    return builder.add("sub" if _is_finite(low) else "add", log_distance(low), log_distance(high))
+
+
 def add_centred(builder: Builder, owner: Owner, level: Operand, with_density: bool) -> None:
     """Gives the column a cell from an unbounded level, and may add that level's log density."""
 

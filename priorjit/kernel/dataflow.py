@@ -9,7 +9,7 @@ from typing import Literal
 from priorjit.derive.operations import Source
 from priorjit.functions.catalogue import FUNCTIONS
 from priorjit.kernel.cells import Builder, Dataflow, Operand
-from priorjit.kernel.centring import add_centred
+from priorjit.kernel.centring import add_centred, level_of
 from priorjit.kernel.cusps import add_alarms
 from priorjit.kernel.jobs import Job
 from priorjit.kernel.recovery import OFF_SUPPORT, log_jacobians, recover_draws
@@ -23,7 +23,7 @@ _NO_DISTRIBUTION = (
     "at these arguments its density is negative or improper, or its CDF jumps, "
     "or a narrow peak needs marking with `points=`"
 )
-Goal = Literal["cdf", "density", "allowed", "complete", "log_factor"]
+Goal = Literal["cdf", "density", "allowed", "complete", "log_factor", "levels"]
 
 
 def _is_formula(law: Law) -> bool:
@@ -121,8 +121,11 @@ def _add_laws(builder: Builder, goal: Literal["cdf", "density"]) -> None:
             log_jacobians(builder, owner)
 
 
-def backward(builder: Builder, job: Job, goal: Goal) -> Dataflow:
-    """From the free columns to their `cdf` or `density`, a `complete` row, or what the constraints say."""
+def backward(builder: Builder, job: Job, goal: Goal, centred: Collection[Node] = ()) -> Dataflow:
+    """From the free columns to their `cdf` or `density`, a `complete` row, or what the constraints say.
+
+    Or to their `levels`: the unbounded inputs that `forward` takes for the `centred` ones.
+    """
     model, row = builder.model, builder.model.free_row
     inputs = [
         builder.read(column, places, column.node)
@@ -133,6 +136,11 @@ def backward(builder: Builder, job: Job, goal: Goal) -> Dataflow:
     outputs = row.width
     if goal in ("allowed", "log_factor"):
         outputs = _write_rest(builder, 0, [builder.allowed() if goal == "allowed" else builder.log_factor()])
+    elif goal == "levels":
+        owners = {owner.column: owner for owner in model.owners}
+        for column, places, cell in zip(row.columns, row.places, inputs, strict=True):
+            level = level_of(builder, owners[column.node]) if column.node in centred else cell
+            builder.write(builder.add("copy", level), places, column.node)
     elif goal == "complete":
         for column, places in zip(model.columns, model.row.places, strict=True):
             builder.write(builder.add("copy", builder.cell(column.node)), places, column.node)

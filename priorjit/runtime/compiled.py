@@ -45,6 +45,7 @@ TASKS = {
     "screened_from_normal": Task(Job("from_normal", "outputs", screened=True)),
     "screen": Task(Job("from_cube", "outputs", screened=True), with_columns=False),
     "inverse": Task(Job("columns", "outputs"), "cdf"),
+    "levels": Task(Job("columns", "outputs"), "levels"),
     "allowed": Task(Job("columns", "outputs"), "allowed"),
     "log_factor": Task(Job("columns", "outputs"), "log_factor"),
     "complete": Task(Job("columns", "outputs"), "complete"),
@@ -71,7 +72,7 @@ class _Shared:
             laws = {**self.laws, **self.cumulated} if task.cumulates else self.laws
             builder, job = Builder(self.model, laws, by_row), task.job._replace(by_row=bool(by_row))
             if task.goal:
-                plan = dataflow.backward(builder, job, task.goal)
+                plan = dataflow.backward(builder, job, task.goal, self.centred)
             else:
                 plan = dataflow.forward(builder, job, task.with_columns, self.centred)
             if job.has_reverse:

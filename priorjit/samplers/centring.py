@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from priorjit.language.errors import nearest
 from priorjit.prior import Prior
 from priorjit.runtime.callers import Caller
+from priorjit.runtime.compiled import Compiled
 
-# A centred coordinate is sought as _TINY * sinh(level), which has the same digits in any units.
-_TINY, _REACH, _HALVINGS = 1e-100, 460.0, 50
 _UNIT_DRAWS = 32
+_COARSEST = 1e-6  # of a column's spread under the prior
 
 
 def _members(prior: Prior, name: str) -> list[str]:
@@ -27,40 +26,54 @@ def _members(prior: Prior, name: str) -> list[str]:
     raise ValueError(f"there is no column or plate `{name}` to centre.{f' Hint: {hint}' if hint else ''}")
 
 
+def _spread(rows: np.ndarray) -> np.ndarray:
+    return np.ptp(np.quantile(rows, [0.25, 0.75], axis=0), axis=0)
+
+
 class Centring:
+    """`units` has for each coordinate a power of 2 near its spread under the prior. Samplers assume 1."""
+
     def __init__(self, prior: Prior, names: Sequence[str]) -> None:
         members = {member for name in names for member in _members(prior, name)}
         model, self._prior = prior.compiled.model, prior
         self.compiled = prior.compiled.centred(members) if members else prior.compiled
         self._job = "screened_from_normal" if prior.constrained else "from_normal"
         self._is_centred = np.isin(prior.free, list(members)) if members else np.zeros(prior.ndim, bool)
-        self._places = model.free_row.positions_in(model.row)[self._is_centred]
+        self._places = model.free_row.positions_in(model.row)
+        self.units = self._units() if members else np.ones(prior.ndim)
 
     @property
     def forward(self) -> Caller:
         """To the columns, after which may come what the constraints say."""
         return self.compiled.caller(self._job)
 
+    def _free_columns(self, compiled: Compiled, points: np.ndarray) -> np.ndarray:
+        return compiled.caller(self._job)(points, strict=False)[:, self._places]
+
     def from_normal(self, z: np.ndarray) -> np.ndarray:
-        """The points that have the same columns as these rows of normal scores, found by bisection."""
-        if not len(self._places):
+        """The points that have the same columns as these rows of normal scores."""
+        if not self._is_centred.any():
             return z
-        points, wanted = z.copy(), self._prior.compiled.caller(self._job)(z, strict=False)[:, self._places]
+        x = self._free_columns(self._prior.compiled, z)
+        return np.where(self._is_centred, self.compiled.caller("levels")(x, strict=False), z)
 
-        def columns(coordinates: np.ndarray | float) -> np.ndarray:
-            points[:, self._is_centred] = coordinates
-            return self.forward(points, strict=False)[:, self._places]
-
-        direction, levels = np.sign(columns(0.5) - columns(-0.5)), np.zeros(wanted.shape)
-        for step in _REACH * 0.5 ** np.arange(1, _HALVINGS):
-            found = columns(_TINY * np.sinh(levels))
-            levels += step * np.where(np.isnan(found), -np.sign(levels), np.sign(wanted - found) * direction)
-        columns(_TINY * np.sinh(levels))
-        return points
-
-    @cached_property
-    def units(self) -> np.ndarray:
-        """For each coordinate, a power of 2 near its spread under the prior. Samplers assume about 1."""
+    def _units(self) -> np.ndarray:
         z = np.random.default_rng(0).standard_normal((_UNIT_DRAWS, len(self._is_centred)))
-        spread = np.ptp(np.quantile(self.from_normal(z), [0.25, 0.75], axis=0), axis=0)
+        x, points = self._free_columns(self._prior.compiled, z), self.from_normal(z)
+        is_inside = np.isfinite(points).all(axis=1)  # a column may round to its bound
+        if not is_inside.any():
+            return np.ones(len(self._is_centred))
+        x, points = x[is_inside], points[is_inside]
+        self._require_resolved(x, self._free_columns(self.compiled, points))
+        spread = _spread(points)
         return np.exp2(np.round(np.log2(np.where(self._is_centred & (spread > 0), spread, 1.0))))
+
+    def _require_resolved(self, x: np.ndarray, returned: np.ndarray) -> None:
+        """A value is rebuilt from a bound, so it has only the digits of its distance from that."""
+        errors = np.median(np.abs(returned - x), axis=0)
+        is_blurred = self._is_centred & (errors > _COARSEST * _spread(x) + 4 * np.spacing(abs(x).max(axis=0)))
+        if is_blurred.any():
+            raise ValueError(
+                f"`{self._prior.free[is_blurred.argmax()]}` cannot be centred: its bounds are so far from "
+                "its values that those would lose their digits. Narrow the bounds, or drop them."
+            )

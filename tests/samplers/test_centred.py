@@ -119,3 +119,18 @@ def test_centred_chains_move_in_any_units(unit):
     mu, variance = trace.posterior["mu"].values / unit, 1 / (1 / 25 + 4 / 4.0025)
     assert mu.mean() == pytest.approx(variance * means.sum() / 4.0025, abs=0.15)
     assert mu.std() == pytest.approx(variance**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-21, 1e-3, 1e30])
+def test_centred_chains_move_where_a_bound_is_another_centred_column(unit):
+    prior = pj.compile(f"x = Ordered(N(0, {unit}), 4)")
+    density = pj.samplers.log_density(prior, groups, (np.zeros(1), 1e3 * unit), centred="x")
+    assert (density.units[1:] <= 4).all()  # the log of a gap has a spread near 1
+    starts = density.columns(density.starts(rng=0)) / unit
+    assert np.abs(starts).max() < 5 and np.diff(starts).min() > 1e-6
+
+
+def test_a_column_is_not_centred_between_bounds_that_swamp_it():
+    prior = pj.compile("x = TruncatedNormal(1e-21, 1e-22, -1, 1)")
+    with pytest.raises(ValueError, match="`x` cannot be centred: its bounds are so far"):
+        pj.samplers.log_density(prior, groups, (np.zeros(1), 1.0), centred="x")
