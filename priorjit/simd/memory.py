@@ -22,7 +22,7 @@ from priorjit.simd.tracing import (
 )
 
 FLOAT_POINTER = types.CPointer(types.float64)
-VECTOR, PAIR = ir.VectorType(FLOAT, WIDTH), ir.VectorType(FLOAT, 2)
+VECTOR, PAIR, FOUR = (ir.VectorType(FLOAT, count) for count in (WIDTH, 2, 4))
 _STACK_FLOATS = 8192
 
 

@@ -11,11 +11,20 @@ from numba.extending import intrinsic
 
 from priorjit.simd.elementary import polynomial
 from priorjit.simd.lanes import FLOATS, Real, multiply_add, primitive
-from priorjit.simd.memory import PAIR, address, load
-from priorjit.simd.tracing import FLOAT, INTEGER, WIDTH, Traced, each_lane, interleaved, joined, unzipped
+from priorjit.simd.memory import FOUR, PAIR, address, load
+from priorjit.simd.tracing import (
+    FLOAT,
+    INTEGER,
+    WIDTH,
+    Traced,
+    each_lane,
+    halved,
+    interleaved,
+    joined,
+    unzipped,
+)
 
 RECORD = 8  # numbers in a table's record: a polynomial of degree 7
-_HALF_RECORD = ir.VectorType(FLOAT, RECORD // 2)
 
 
 def _unchanging(table: Traced, position: Real, kind: ir.Type = FLOAT) -> Traced:
@@ -87,15 +96,15 @@ def read_polynomial(table: Traced, position: Traced, s: Traced) -> Traced:
         even, odd = (multiply_add(folded[k + 2], square, folded[k]) for k in (0, 1))
         return multiply_add(odd, s, even)
     fourth, square = fourth.spread(), square.spread()
-    folded = [
-        multiply_add(
-            load(start, 4, _HALF_RECORD), fourth.shuffle(fourth, [lane] * 4), load(start, 0, _HALF_RECORD)
-        )
-        for lane, start in enumerate(_starts(table, position))
-    ]
-    pairs = []
+    starts, pairs = _starts(table, position), []
+
+    def folded_once(lane: int) -> Traced:
+        """This lane's record and the next of its parity, side by side."""
+        low, high = (joined([load(starts[lane + step], k, FOUR) for step in (0, 2)]) for k in (0, 4))
+        return multiply_add(high, fourth.shuffle(fourth, [lane] * 4 + [lane + 2] * 4), low)
+
     for parity in (0, 1):
-        low, high = (joined([v.shuffle(v, [k, k + 1]) for v in folded[parity::2]]) for k in (0, 2))
+        low, high = halved([folded_once(lane) for lane in range(parity, WIDTH, 4)])
         pairs.append(multiply_add(high, square.shuffle(square, [k & ~1 | parity for k in range(WIDTH)]), low))
     even, odd = interleaved(*pairs)
     return multiply_add(odd, s, even)

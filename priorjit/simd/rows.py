@@ -9,8 +9,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from priorjit.simd.lanes import LANES
-from priorjit.simd.memory import PAIR, VECTOR, load, prefetch, store
-from priorjit.simd.tracing import WIDTH, Traced, from_lanes, select, unzipped, zipped
+from priorjit.simd.memory import FOUR, PAIR, VECTOR, load, prefetch, store
+from priorjit.simd.tracing import (
+    WIDTH,
+    Traced,
+    from_lanes,
+    select,
+    unzipped,
+    unzipped_fours,
+    zipped,
+    zipped_fours,
+)
 
 _AHEAD = 512  # numbers; the processor's own prefetching falls behind when a row takes long
 
@@ -35,6 +44,15 @@ def _transfer(to_lanes: bool) -> Any:
             for row, pair in zip(starts, pairs, strict=True):
                 store(pair, memory, row + column)
 
+    def move_four(lanes: Traced, memory: Traced, starts: list[Traced], column: int) -> None:
+        if to_lanes:
+            for k, vector in enumerate(unzipped_fours([load(memory, row + column, FOUR) for row in starts])):
+                store(vector, lanes, column + k)
+        else:
+            fours = zipped_fours([load(lanes, column + k, VECTOR) for k in range(4)])
+            for row, four in zip(starts, fours, strict=True):
+                store(four, memory, row + column)
+
     def move(lanes: Traced, memory: Traced, width: Traced, known: int | None, rows: Traced | None) -> None:
         """All lanes, or only `rows` of them. An odd width's last pair overlaps the one before."""
         starts = [width * lane for lane in range(WIDTH)]
@@ -44,7 +62,10 @@ def _transfer(to_lanes: bool) -> Any:
         if known == 1:
             move_column(lanes, memory, starts, rows is None)
         elif known:
-            for column in range(0, known, 2):
+            in_fours = known & -4
+            for column in range(0, in_fours, 4):
+                move_four(lanes, memory, starts, column)
+            for column in range(in_fours, known, 2):
                 move_pair(lanes, memory, starts, min(column, known - 2))
         else:
             with width.builder.if_else((width > 1).value) as (wide, narrow):

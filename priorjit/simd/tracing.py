@@ -172,6 +172,13 @@ def joined(vectors: list[Traced]) -> Traced:
     return vectors[0]
 
 
+def halved(fours: list[Traced]) -> list[Traced]:
+    """Of groups of four numbers end to end: the first two of each, and then the last two."""
+    whole = joined(fours)
+    starts = range(0, whole.value.type.count, 4)
+    return [whole.shuffle(whole, [start + k for start in starts for k in half]) for half in ((0, 1), (2, 3))]
+
+
 def unzipped(pairs: list[Traced]) -> tuple[Traced, Traced]:
     """The first and the second numbers of a pair from each lane.
 
@@ -181,10 +188,23 @@ def unzipped(pairs: list[Traced]) -> tuple[Traced, Traced]:
     return interleaved(joined(pairs[::2]), joined(pairs[1::2]))
 
 
+def unzipped_fours(fours: list[Traced]) -> list[Traced]:
+    """The same for four numbers from each lane, with half as many loads."""
+    even, odd = halved(fours[::2]), halved(fours[1::2])
+    return [*interleaved(even[0], odd[0]), *interleaved(even[1], odd[1])]
+
+
 def zipped(first: Traced, second: Traced) -> list[Traced]:
     """The reverse of `unzipped`."""
     even, odd = interleaved(first, second)
     return [half.shuffle(half, [lane, lane + 1]) for lane in range(0, WIDTH, 2) for half in (even, odd)]
+
+
+def zipped_fours(columns: list[Traced]) -> list[Traced]:
+    """The reverse of `unzipped_fours`."""
+    halves = list(zip(interleaved(*columns[:2]), interleaved(*columns[2:]), strict=True))
+    picks = [[lane, lane + 1, WIDTH + lane, WIDTH + lane + 1] for lane in range(0, WIDTH, 2)]
+    return [first.shuffle(second, pick) for pick in picks for first, second in halves]
 
 
 def interleaved(a: Traced, b: Traced) -> tuple[Traced, Traced]:
