@@ -126,6 +126,7 @@ def _embed(context: Any, builder: Any, kind: KernelType, kernel: Kernel) -> Any:
 def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     compiled = _inlined(signature.args[0].form.wrapper).overloads[signature.args]
     context.add_linking_libs([compiled.library])
+    values = [borrowed(context, builder, *item) for item in zip(signature.args, values, strict=True)]
     return context.call_internal(builder, compiled.fndesc, signature, values)
 
 
